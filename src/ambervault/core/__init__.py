@@ -1,0 +1,1 @@
+"""Pure logic over small frozen types. Nothing here performs I/O."""

@@ -1,0 +1,77 @@
+"""Changes, as they are planned and as they stand in the history."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from ambervault.core import git
+from ambervault.core.states import Record, State, same
+
+Attribution = Literal["gated", "declared", "traced", "inferred", "ambiguous", "ungated"]
+
+ChangeKind = Literal[
+    "work",  # an ordinary change
+    "checkout",  # git moved a clean file from one commit to another
+    "git_internal",  # git's own data, in a repository that stayed in place
+    "repository",  # part of a `.git` folder that was created, removed or replaced
+]
+
+
+class Change(Record, frozen=True, gc=False):
+    """A path goes from one state to another. In a plan, `before` is the precondition."""
+
+    path: str
+    before: State
+    after: State
+    kind: ChangeKind = "work"
+    linked: bool = False
+    """The file had other hard links."""
+    reverses: tuple[int, ...] = ()
+    """The sequence numbers of the changes to this path that this one takes back."""
+
+    @property
+    def is_noop(self) -> bool:
+        return same(self.before, self.after)
+
+    @property
+    def is_repository(self) -> bool:
+        """Say whether this is the change to `.git` that stands for a whole repository's."""
+        return self.kind == "repository" and git.git_folder(self.path) == self.path
+
+    @property
+    def is_shown(self) -> bool:
+        """Git's own data stays out of diffs and counts."""
+        return self.is_repository or (self.kind in ("work", "checkout") and not self.is_noop)
+
+
+class StepId(Record, frozen=True, gc=False):
+    session: str
+    step: int
+
+
+class RecordedChange(Record, frozen=True, gc=False):
+    """A change in the history. Its id is `seq` with the path."""
+
+    seq: int
+    at: str
+    attribution: Attribution
+    steps: tuple[StepId, ...]
+    change: Change
+    reversed: bool
+
+
+def net_changes(changes: Iterable[Change]) -> list[Change]:
+    """Join one path's changes, oldest first, wherever nobody else's came between them."""
+    runs: list[Change] = []
+    for change in changes:
+        if runs and same(runs[-1].after, change.before):
+            runs[-1] = Change(change.path, runs[-1].before, change.after, change.kind)
+        else:
+            runs.append(change)
+    return [run for run in runs if not run.is_noop or run.is_repository]
+
+
+def plan_digest(changes: Iterable[Change]) -> str:
+    return hashlib.sha256(msgspec.json.encode(list(changes))).hexdigest()

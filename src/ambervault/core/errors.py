@@ -1,0 +1,36 @@
+"""Every failure that Ambervault reports: a stable code, what happened, and what to do next."""
+
+from typing import ClassVar
+
+
+class AmberError(Exception):
+    """An operation failed."""
+
+    exit_status: ClassVar[int] = 1
+
+    def __init__(self, code: str, message: str, hint: str) -> None:
+        super().__init__(code, message, hint)
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class UsageError(AmberError):
+    """The request makes no sense as it was given."""
+
+    exit_status = 2
+
+
+class RefusedError(AmberError):
+    """Policy, authority or a precondition forbids the request. Nothing was changed."""
+
+    exit_status = 4
+
+
+class IntegrityError(AmberError):
+    """The record, or an object that it names, is missing or is not what was written."""
+
+    exit_status = 5

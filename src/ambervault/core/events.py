@@ -1,0 +1,164 @@
+"""The events of the ledger. docs/format.md is their reference."""
+
+from typing import Literal
+
+from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.core.git import Head
+from ambervault.core.limits import Limits
+from ambervault.core.results import PathResult
+from ambervault.core.states import Record, State
+
+FORMAT_VERSION = 1
+
+SessionKind = Literal["agent", "undo", "redo"]
+
+
+class Stored(Record, frozen=True):
+    """Stands for a list or a text that is kept as an object, so that lines stay short."""
+
+    sha256: str
+    size: int
+
+
+class Binding(Record, frozen=True):
+    """Ties a workspace to one folder."""
+
+    path: str
+    filesystem: int
+    inode: int
+    birth: int
+    """Nanoseconds since the epoch, or 0 where the file system keeps no birth time."""
+
+    def is_same_folder(self, other: "Binding") -> bool:
+        if (self.inode, self.birth) != (other.inode, other.birth):
+            return False
+        # Some file systems change their id at each mount, so it is asked only of a move.
+        return self.path == other.path or (self.birth != 0 and self.filesystem == other.filesystem)
+
+
+class Write(Record, frozen=True, gc=False):
+    """One entry of a transaction's intent."""
+
+    path: str
+    expected: State
+    new: State
+    temp: str | None = None
+    """Holds the new file before the write, and the displaced one after it."""
+
+
+class Event(Record, frozen=True, kw_only=True, omit_defaults=False, tag_field="event"):
+    """The ledger fills in `seq`, `prev` and `at` when it appends an event."""
+
+    seq: int = 0
+    prev: str = ""
+    at: str = ""
+    session: str | None = None
+
+
+class WorkspaceCreated(Event, frozen=True, kw_only=True, tag="workspace_created"):
+    format: int
+    workspace: str
+    binding: Binding
+
+
+class WorkspaceBound(Event, frozen=True, kw_only=True, tag="workspace_bound"):
+    binding: Binding
+    reason: Literal["moved", "replaced", "adopted"]
+
+
+class SessionStarted(Event, frozen=True, kw_only=True, tag="session_started"):
+    kind: SessionKind
+    name: str | None
+    owner: str
+    intent: str | Stored
+    limits: Limits
+
+
+class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
+    step: int
+    label: str | Stored
+    branch: str | None
+    head: str | None
+
+
+class StepFinished(Event, frozen=True, kw_only=True, tag="step_finished"):
+    step: int
+    outcome: Literal["finished", "failed", "lost"]
+    exit_status: int | None = None
+    interactive: bool = False
+
+
+class BaselineCaptured(Event, frozen=True, kw_only=True, tag="baseline_captured"):
+    """The first sight of the tree. Every later baseline is a delta: ungated changes."""
+
+    changes: list[Change] | Stored
+
+
+class ChangesRecorded(Event, frozen=True, kw_only=True, tag="changes_recorded"):
+    attribution: Attribution
+    steps: tuple[StepId, ...]
+    changes: list[Change] | Stored
+
+
+class HeadMoved(Event, frozen=True, kw_only=True, tag="head_moved"):
+    repository: str
+    head: Head | None
+
+
+class TransactionPrepared(Event, frozen=True, kw_only=True, tag="transaction_prepared"):
+    step: int
+    label: str | Stored
+    digest: str
+    writes: list[Write] | Stored
+
+
+class TransactionCommitted(Event, frozen=True, kw_only=True, tag="transaction_committed"):
+    step: int
+    changes: list[Change] | Stored
+
+
+class TransactionAborted(Event, frozen=True, kw_only=True, tag="transaction_aborted"):
+    step: int
+    reason: Literal["conflict", "error", "interrupted"]
+    conflicts: list[PathResult] | Stored
+    found: list[Change] | Stored
+    """Whatever else lay at the temporary paths. It was archived before it was unlinked."""
+
+
+class UndoIncomplete(Event, frozen=True, kw_only=True, tag="undo_incomplete"):
+    target: str
+    left: list[PathResult] | Stored
+
+
+class RequestRefused(Event, frozen=True, kw_only=True, tag="request_refused"):
+    request: str
+    code: str
+    message: str
+
+
+class GapRecorded(Event, frozen=True, kw_only=True, tag="gap_recorded"):
+    reason: Literal["owner_lost", "torn_write"]
+    evidence: Stored | None = None
+
+
+class ObjectRepaired(Event, frozen=True, kw_only=True, tag="object_repaired"):
+    sha256: str
+
+
+AnyEvent = (
+    WorkspaceCreated
+    | WorkspaceBound
+    | SessionStarted
+    | StepStarted
+    | StepFinished
+    | BaselineCaptured
+    | ChangesRecorded
+    | HeadMoved
+    | TransactionPrepared
+    | TransactionCommitted
+    | TransactionAborted
+    | UndoIncomplete
+    | RequestRefused
+    | GapRecorded
+    | ObjectRepaired
+)
