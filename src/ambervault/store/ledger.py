@@ -1,0 +1,107 @@
+"""The ledger file: appending to it durably, and reading it back through the chain's checks."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ambervault.core import chain
+from ambervault.core.chain import Link
+from ambervault.core.errors import IntegrityError
+from ambervault.core.events import AnyEvent
+from ambervault.core.states import Record
+from ambervault.system import durable, files
+
+
+class LedgerHead(Record, frozen=True):
+    """The end of the chain, and what the file looked like when that was written."""
+
+    link: Link = chain.START
+    inode: int = 0
+    ctime: int = 0
+
+
+def timestamp(nanoseconds: int) -> str:
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{rest // 1000:06}Z"
+
+
+class Ledger:
+    def __init__(self, path: bytes) -> None:
+        self.path = path
+
+    def create(self, first: AnyEvent) -> None:
+        """Start the ledger. It appears with its first event, or not at all."""
+        _, line, _ = chain.extend(chain.START, first, timestamp(time.time_ns()))
+        with files.opened(self.path + b".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as fd:
+            durable.write_all(fd, line)
+            durable.sync(fd)
+        os.rename(self.path + b".new", self.path)
+        durable.sync_folder(os.path.dirname(self.path))
+
+    def is_at(self, head: LedgerHead) -> bool:
+        """Say whether nothing has touched the file since `head` was taken."""
+        status = files.lstat(self.path)
+        if status is None:
+            raise self.missing()
+        return (status.st_size, status.st_ino, status.st_ctime_ns) == (
+            head.link.offset,
+            head.inode,
+            head.ctime,
+        )
+
+    def head(self, link: Link) -> LedgerHead:
+        status = os.stat(self.path)
+        return LedgerHead(link, status.st_ino, status.st_ctime_ns)
+
+    def read(
+        self, witness: Link = chain.START, start: Link = chain.START
+    ) -> Iterator[tuple[AnyEvent, Link]]:
+        """Yield the events after `start`, checking the chain, which must pass through `witness`."""
+        try:
+            file = open(self.path, "rb", buffering=files.CHUNK)  # noqa: SIM115
+        except FileNotFoundError:
+            raise self.missing() from None
+        with file:
+            file.seek(start.offset)
+            lines = iter(partial(file.readline, chain.MAX_LINE_BYTES), b"")
+            yield from chain.follow(lines, witness, start)
+
+    def append(self, end: Link, events: Sequence[AnyEvent]) -> list[tuple[AnyEvent, Link]]:
+        now = timestamp(time.time_ns())
+        appended, lines, link = [], [], end
+        for event in events:
+            completed, line, link = chain.extend(link, event, now)
+            appended.append((completed, link))
+            lines.append(line)
+        with files.opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
+            try:
+                durable.write_all(fd, b"".join(lines))
+                durable.sync(fd)
+            except OSError:
+                # Lines that may never reach the disk must not be built on. If this fails too,
+                # the next replay syncs what is whole and sets the rest aside.
+                with suppress(OSError):
+                    os.ftruncate(fd, end.offset)
+                raise
+        return appended
+
+    def tail(self, end: Link) -> bytes:
+        """Return what follows the last whole line: a torn write."""
+        with files.opened(self.path, os.O_RDONLY) as fd:
+            return b"".join(files.chunks(fd, end.offset))
+
+    def settle(self, end: Link) -> None:
+        """Make the file end durably at `end`."""
+        with files.opened(self.path, os.O_WRONLY) as fd:
+            if os.fstat(fd).st_size != end.offset:
+                os.ftruncate(fd, end.offset)
+            durable.sync(fd)
+
+    def missing(self) -> IntegrityError:
+        return IntegrityError(
+            "ledger_missing",
+            f"This folder is under record, but its ledger is gone: {os.fsdecode(self.path)}.",
+            "Check AMBER_VAULT, or put the ledger back from a copy of the vault.",
+        )

@@ -1,0 +1,64 @@
+"""Long lists and texts, which events name by digest in place of holding them."""
+
+from functools import cache
+from typing import TypeVar
+
+import msgspec
+
+from ambervault.core.errors import IntegrityError
+from ambervault.core.events import AnyEvent, Stored
+from ambervault.store.objects import Batch, Objects
+
+Item = TypeVar("Item")
+
+_INLINE_ITEMS = 16
+_INLINE_CHARACTERS = 1024
+
+_encoder = msgspec.json.Encoder()
+
+
+@cache
+def _storable_fields(kind: type) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, annotation in kind.__annotations__.items()
+        if Stored in getattr(annotation, "__args__", ())
+    )
+
+
+def shorten(event: AnyEvent, batch: Batch) -> AnyEvent:
+    """Move each long field of an event into an object."""
+    moved = {}
+    for name in _storable_fields(type(event)):
+        value = getattr(event, name)
+        if isinstance(value, list) and len(value) > _INLINE_ITEMS:
+            content = _encoder.encode_lines(value)
+        elif isinstance(value, str) and len(value) > _INLINE_CHARACTERS:
+            content = value.encode()
+        else:
+            continue
+        moved[name] = Stored(batch.add_bytes(content), len(content))
+    return msgspec.structs.replace(event, **moved) if moved else event
+
+
+def stored_in(event: AnyEvent) -> list[Stored]:
+    values = (getattr(event, name) for name in _storable_fields(type(event)))
+    return [value for value in values if isinstance(value, Stored)]
+
+
+def load_list(objects: Objects, value: list[Item] | Stored, kind: type[Item]) -> list[Item]:
+    if not isinstance(value, Stored):
+        return value
+    try:
+        items: list[Item] = msgspec.json.Decoder(kind).decode_lines(objects.read(value.sha256))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise IntegrityError(
+            "object_damaged",
+            f"Object {value.sha256} is not the list that the ledger takes it for: {error}.",
+            "The ledger was altered. See docs/security.md.",
+        ) from None
+    return items
+
+
+def load_text(objects: Objects, value: str | Stored) -> str:
+    return value if isinstance(value, str) else objects.read(value.sha256).decode(errors="replace")

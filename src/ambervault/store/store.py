@@ -1,0 +1,168 @@
+"""One workspace's record, for as long as its lock is held."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from ambervault.core import chain, paths
+from ambervault.core.chain import Link
+from ambervault.core.errors import IntegrityError
+from ambervault.core.events import (
+    AnyEvent,
+    Binding,
+    GapRecorded,
+    ObjectRepaired,
+    Stored,
+    WorkspaceBound,
+)
+from ambervault.store import database, listings
+from ambervault.store.history import History
+from ambervault.store.index import Index
+from ambervault.store.layout import Layout
+from ambervault.store.ledger import Ledger
+from ambervault.store.objects import Batch, Objects
+from ambervault.store.tree import Stamp, Tree
+from ambervault.system import durable, files, locks
+
+
+class Store:
+    """The ledger, with an index that has caught up with it. Get one from `Keeper.lock`."""
+
+    def __init__(self, objects: Objects, index: Index) -> None:
+        self.layout = objects.layout
+        self.objects = objects
+        self.ledger = Ledger(self.layout.ledger)
+        self.index = index
+        self.damage: IntegrityError | None = None
+        """Set when the ledger failed its checks. Reading still works, and writing raises it."""
+        self.rebound: WorkspaceBound | None = None
+        """A new binding, of which the registry has yet to be told."""
+
+    @property
+    def tree(self) -> Tree:
+        return self.index.tree
+
+    @property
+    def history(self) -> History:
+        return self.index.history
+
+    @property
+    def end(self) -> Link:
+        return self.index.position.head.link
+
+    @property
+    def binding(self) -> Binding:
+        binding = self.index.position.binding
+        if binding is None:
+            raise self.damage or chain.broken(1, "it binds no folder")
+        return binding
+
+    @property
+    def root(self) -> bytes:
+        return paths.to_bytes(self.binding.path)
+
+    def absolute(self, path: str) -> bytes:
+        return self.root if path == paths.ROOT else b"%s/%s" % (self.root, paths.to_bytes(path))
+
+    def require_intact(self) -> None:
+        if self.damage:
+            raise self.damage
+
+    def append(self, *events: AnyEvent, stamps: Iterable[tuple[str, Stamp]] = ()) -> None:
+        """Make events durable, then bring the index up to them. `stamps` go in with them."""
+        self.require_intact()
+        if events:
+            batch = Batch(self.objects, len(events))
+            shortened = [listings.shorten(event, batch) for event in events]
+            batch.publish()
+            for whole, (written, link) in zip(
+                events, self.ledger.append(self.end, shortened), strict=True
+            ):
+                # The index takes the event with its lists, to spare reading them back.
+                self.index.apply(replace(whole, seq=written.seq, at=written.at), link)
+                if isinstance(written, WorkspaceBound):
+                    self.rebound = written
+            self.index.position.head = self.ledger.head(self.end)
+        self.tree.restamp(stamps)
+        self.index.commit()
+
+    def publish(self, batch: Batch) -> None:
+        batch.publish()
+        if batch.repaired:
+            self.append(*(ObjectRepaired(sha256=sha256) for sha256 in batch.repaired))
+            batch.repaired.clear()
+
+    def catch_up(self) -> None:
+        """Replay the ledger if anything has touched it since the index last saw it."""
+        self.index.reload()
+        if self.ledger.is_at(self.index.position.head):
+            return
+        try:
+            self._replay()
+        except IntegrityError as damage:
+            self.damage = damage
+            self.index.commit()
+            return
+        torn = self.ledger.tail(self.end)
+        batch = Batch(self.objects, 1)
+        evidence = Stored(batch.add_bytes(torn), len(torn)) if torn else None
+        batch.publish()
+        self.ledger.settle(self.end)
+        self.index.position.head = self.ledger.head(self.end)
+        self.append(*([GapRecorded(reason="torn_write", evidence=evidence)] if torn else []))
+
+    def _replay(self) -> None:
+        seen = self.end
+        for event, link in self.ledger.read(witness=seen):
+            if link.seq > seen.seq:
+                try:
+                    self.index.apply(event, link)
+                except (ValueError, sqlite3.IntegrityError):
+                    self.index.reload()
+                    raise chain.broken(link.seq, "it contradicts the events before it") from None
+                if link.seq % 10_000 == 0:
+                    self.index.commit()
+
+
+class Keeper:
+    """Opens one workspace's record, and keeps its index connected between locks."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.objects = Objects(layout)
+        self._index: Index | None = None
+
+    @contextmanager
+    def lock(self) -> Iterator[Store]:
+        if files.lstat(self.layout.forensic) is None:
+            raise Ledger(self.layout.ledger).missing()
+        with locks.locked(self.layout.forensic), locks.locked(self.layout.tiers.vault, shared=True):
+            try:
+                store = Store(self.objects, self._connect())
+                self.objects.sweep()
+                try:
+                    store.catch_up()
+                    yield store
+                except BaseException:
+                    self.objects.sweep()
+                    raise
+                self.objects.tidy()
+            except sqlite3.Error as error:
+                if database.is_corruption(error):
+                    self.close()
+                    database.discard(self.layout.index)
+                raise
+
+    def _connect(self) -> Index:
+        if self._index is None or not self._index.is_current():
+            self.close()
+            durable.make_folder(self.layout.beacons)
+            self._index = Index(self.layout.index, self.objects)
+        return self._index
+
+    def close(self) -> None:
+        if self._index is not None:
+            self._index.close()
+            self._index = None

@@ -1,0 +1,122 @@
+"""The last-seen tree, kept in the index with one row for each folder."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+from ambervault.core import git, paths
+from ambervault.core.changes import Change
+from ambervault.core.redaction import is_env_file
+from ambervault.core.states import ABSENT, INSIDE_UNKNOWN, Absent, Directory, File, State, Unknown
+
+SCHEMA = """
+CREATE TABLE folders (path TEXT PRIMARY KEY, entries BLOB NOT NULL);
+CREATE TABLE landmarks (kind TEXT, path TEXT, PRIMARY KEY (path, kind)) WITHOUT ROWID
+"""
+
+Stamp = tuple[int, ...]
+"""Metadata that vouches for a state. While it is the same, the file need not be read."""
+
+Entry = tuple[State, Stamp]
+Landmark = Literal["unknown", "env", "git"]
+
+_decoder = msgspec.json.Decoder(dict[str, Entry])
+
+
+class Tree:
+    """The root is the entry `.` of the folder `.`. Changes are held back until `flush`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+        self._cache: dict[str, dict[str, Entry]] = {}
+        self._dirty: set[str] = set()
+
+    def entries(self, folder: str) -> dict[str, Entry]:
+        """Return a folder's entries by name, without keeping them in memory."""
+        if folder in self._cache:
+            return self._cache[folder]
+        row = self._db.execute("SELECT entries FROM folders WHERE path = ?", (folder,)).fetchone()
+        return _decoder.decode(row[0]) if row else {}
+
+    def _cached(self, folder: str) -> dict[str, Entry]:
+        if folder not in self._cache:
+            self._cache[folder] = self.entries(folder)
+        return self._cache[folder]
+
+    def entry(self, path: str) -> Entry | None:
+        folder, name = paths.split(path)
+        return self._cached(folder).get(name)
+
+    def state(self, path: str) -> State:
+        if entry := self.entry(path):
+            return entry[0]
+        for folder in paths.ancestors(path):
+            if entry := self.entry(folder):
+                return INSIDE_UNKNOWN if isinstance(entry[0], Unknown) else ABSENT
+        return ABSENT
+
+    def children(self, folder: str) -> list[str]:
+        return [paths.join(folder, name) for name in self._cached(folder) if name != paths.ROOT]
+
+    def below(self, folder: str) -> Iterator[tuple[str, Entry]]:
+        for name, entry in self.entries(folder).items():
+            if name != paths.ROOT:
+                path = paths.join(folder, name)
+                yield path, entry
+                if isinstance(entry[0], Directory):
+                    yield from self.below(path)
+
+    def landmarks(self, kind: Landmark) -> list[str]:
+        """Return the paths of one of the few kinds that are needed without a walk."""
+        rows = self._db.execute("SELECT path FROM landmarks WHERE kind = ? ORDER BY path", (kind,))
+        return [path for (path,) in rows]
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            path, after = change.path, change.after
+            folder, name = paths.split(path)
+            entries = self._cached(folder)
+            self._dirty.add(folder)
+            before = entries.pop(name, None)
+            if before and (kind := _landmark(path, name, before[0])):
+                self._db.execute("DELETE FROM landmarks WHERE path = ? AND kind = ?", (path, kind))
+            if isinstance(after, Absent) or (
+                isinstance(after, Unknown) and after == INSIDE_UNKNOWN
+            ):
+                continue
+            entries[name] = (after, ())
+            if kind := _landmark(path, name, after):
+                self._db.execute("INSERT OR IGNORE INTO landmarks VALUES (?, ?)", (kind, path))
+
+    def restamp(self, stamps: Iterable[tuple[str, Stamp]]) -> None:
+        for path, stamp in stamps:
+            folder, name = paths.split(path)
+            entries = self._cached(folder)
+            if name in entries:
+                entries[name] = (entries[name][0], stamp)
+                self._dirty.add(folder)
+
+    def flush(self) -> None:
+        for folder in self._dirty:
+            if entries := self._cache[folder]:
+                row = (folder, msgspec.json.encode(entries))
+                self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", row)
+            else:
+                self._db.execute("DELETE FROM folders WHERE path = ?", (folder,))
+        self.forget()
+
+    def forget(self) -> None:
+        self._cache.clear()
+        self._dirty.clear()
+
+
+def _landmark(path: str, name: str, state: State) -> Landmark | None:
+    if name == ".git" and git.git_folder(path) == path:
+        return "git"
+    if isinstance(state, Unknown):
+        return "unknown"
+    return (
+        "env" if "env" in name.lower() and isinstance(state, File) and is_env_file(name) else None
+    )

@@ -1,0 +1,81 @@
+"""Locks that the kernel releases when their holder dies, and probes for open handles."""
+
+import fcntl
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ambervault.system.files import lstat, opened
+
+
+@contextmanager
+def locked(folder: bytes, *, shared: bool = False) -> Iterator[None]:
+    """Lock a folder. There is no lock file to go stale, or to be deleted under a holder."""
+    with opened(folder, os.O_RDONLY | os.O_DIRECTORY) as fd:
+        fcntl.flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # closing is not enough if a forked child has a copy
+
+
+class Beacon:
+    """A file that is locked for as long as its maker lives. Others can see it, and its flag."""
+
+    def __init__(self, path: bytes) -> None:
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
+        fcntl.flock(self._fd, fcntl.LOCK_EX)
+
+    def raise_flag(self) -> None:
+        os.ftruncate(self._fd, 1)
+
+    def release(self) -> None:
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+        os.close(self._fd)
+
+    @staticmethod
+    def is_flagged(path: bytes) -> bool:
+        status = lstat(path)
+        return status is not None and status.st_size > 0
+
+    @staticmethod
+    def is_lit(path: bytes) -> bool:
+        try:
+            with opened(path, os.O_RDONLY) as fd:
+                fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+
+def is_open_elsewhere(fd: int, *, for_writing: bool) -> bool | None:
+    """Say whether a file that is open here for reading has other handles.
+
+    The answer is None where the kernel will not tell: off Linux, for another user's file, and
+    on file systems without leases.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        # An open during the probe raises a signal here. SIGIO would kill us; SIGURG is ignored.
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
+    except BlockingIOError:
+        return True if _leases_are_local(fd) else None
+    except OSError:
+        return None
+    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
+def _leases_are_local(fd: int) -> bool:
+    """NFS and SMB refuse a lease that their server has not delegated, with the same error."""
+    device = os.fstat(fd).st_dev
+    wanted = f"{os.major(device)}:{os.minor(device)}".encode()
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        kinds = [line.partition(b" - ")[2] for line in mounts if line.split()[2] == wanted]
+    return not any(kind.startswith((b"nfs", b"cifs", b"smb")) for kind in kinds)
