@@ -1,0 +1,1 @@
+"""Seeing what changed, archiving it, and recording it against the open steps."""

@@ -1,0 +1,1 @@
+"""Changing the workspace: the one write path, and all that hands it a plan."""

@@ -1,0 +1,76 @@
+"""Looking at a path as it is this instant, and archiving whatever is found."""
+
+import os
+from functools import partial
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from typing import NamedTuple
+
+from ambervault.capture import native
+from ambervault.capture.content import archive
+from ambervault.capture.reader import read_path
+from ambervault.core import paths
+from ambervault.core.states import ABSENT, Database, Directory, State, Symlink, Unknown
+from ambervault.store.objects import Batch, Objects, SourceChangedError
+from ambervault.store.store import Store
+from ambervault.system import files, workers
+from ambervault.system.handles import Handles, Place
+from ambervault.system.locks import is_open_elsewhere
+
+
+class Sight(NamedTuple):
+    state: State
+    in_use: bool | None = False
+    """A file is open for writing, or a database is open at all. None if there is no telling."""
+
+
+def look(store: Store, handles: Handles, path: str, batch: Batch | None) -> Sight:
+    """Look at a path in the workspace. A database is seen as one unit with its sidecars."""
+    found = handles.find(path)
+    if found is None:
+        return Sight(ABSENT)
+    place, status = found
+    if S_ISREG(status.st_mode) and native.may_be_database(status.st_size):
+        sight, repaired = workers.run(
+            partial(_look_at_unit, store.objects, store.absolute(path), status.st_size)
+        )
+        if batch:
+            batch.repaired += repaired
+        return sight
+    return look_at(place, batch)
+
+
+def look_at(place: Place, batch: Batch | None) -> Sight:
+    """Look at one entry's own bytes. It must not be a database that is in use."""
+    status = files.lstat(place.name, at=place.folder)
+    if status is None:
+        return Sight(ABSENT)
+    if S_ISDIR(status.st_mode):
+        return Sight(Directory(S_IMODE(status.st_mode)))
+    if S_ISLNK(status.st_mode):
+        return Sight(Symlink(paths.spell(os.readlink(place.name, dir_fd=place.folder))))
+    if not S_ISREG(status.st_mode):
+        return Sight(Unknown("special"))
+    try:
+        with files.opened(place.name, files.READ, at=place.folder) as fd:
+            # Asked first, so that a writer who closes in between has been read in full.
+            written = is_open_elsewhere(fd, for_writing=True)
+            state = archive(fd, batch)
+            if isinstance(state, Database) and not written:
+                return Sight(state, is_open_elsewhere(fd, for_writing=False))
+            return Sight(state, written)
+    except (SourceChangedError, FileNotFoundError, BlockingIOError):
+        return Sight(Unknown("changing"))
+    except PermissionError:
+        return Sight(Unknown("unreadable"))
+
+
+def _look_at_unit(objects: Objects, path: bytes, size: int) -> tuple[Sight, list[str]]:
+    batch = Batch(objects, 1)
+    state = read_path(path, size, batch, None)
+    batch.publish()
+    try:
+        with files.opened(path, files.READ) as fd:
+            in_use = is_open_elsewhere(fd, for_writing=not isinstance(state, Database))
+    except (FileNotFoundError, PermissionError, BlockingIOError):
+        in_use = None
+    return Sight(state, in_use), batch.repaired

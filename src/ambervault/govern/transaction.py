@@ -1,0 +1,172 @@
+"""The one write path: a plan is applied whole, or not at all."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from ambervault.capture import native
+from ambervault.core import paths
+from ambervault.core.changes import Change, StepId, plan_digest
+from ambervault.core.errors import AmberError, IntegrityError, RefusedError
+from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPrepared, Write
+from ambervault.core.results import PathResult
+from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
+from ambervault.govern import databases
+from ambervault.govern.live import Sight, look
+from ambervault.govern.recovery import roll_back
+from ambervault.govern.writer import OPEN_FOR_WRITING, Writer
+from ambervault.store import identity
+from ambervault.store.objects import Batch
+from ambervault.store.store import Store
+from ambervault.system.handles import Handles
+
+
+class PlanConflictError(RefusedError):
+    """Some of a plan's writes cannot be made, so none was."""
+
+    def __init__(self, conflicts: Sequence[PathResult]) -> None:
+        first = conflicts[0]
+        more = f", and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
+        super().__init__("conflict", f"{first.path}: {first.reason}{more}.", "Nothing was changed.")
+        self.conflicts = conflicts
+
+
+class Transaction:
+    """A plan whose preconditions held a moment ago. Making one writes nothing in the workspace.
+
+    `contents` holds, by digest, any new bytes that are not in the vault yet.
+    """
+
+    def __init__(
+        self, store: Store, changes: Sequence[Change], contents: Mapping[str, bytes]
+    ) -> None:
+        self._store = store
+        self._changes = list(changes)
+        self._contents = contents
+        self._writing = {change.path: change for change in changes if not change.is_noop}
+        self._through_sqlite: set[str] = set()
+        self._writable: dict[str, bool] = {}
+        store.require_intact()
+        # 1. Rehash each target, and make sure that its bytes are in the vault.
+        batch = Batch(store.objects, len(self._writing))
+        with Handles(store.root) as handles:
+            conflicts = [
+                PathResult(change.path, "conflict", reason)
+                for change in self._writing.values()
+                if (reason := self._obstacle(change, look(store, handles, change.path, batch)))
+                or (reason := self._denial(change, handles))
+            ]
+        store.publish(batch)
+        # 2. Verify the bytes that are to be written.
+        conflicts += self._damaged_sources()
+        if conflicts:
+            raise PlanConflictError(conflicts)
+
+    def commit(self, step: StepId, label: str, first: Sequence[AnyEvent] = ()) -> None:
+        """Apply the plan as `step`. The events in `first` are appended with the intent."""
+        store = self._store
+        batch = Batch(store.objects, len(self._contents))
+        for change in self._writing.values():
+            if isinstance(change.after, File) and change.after.sha256 in self._contents:
+                batch.add_bytes(self._contents[change.after.sha256])
+        store.publish(batch)
+        writes = list(self._writes())
+        intent = TransactionPrepared(
+            session=step.session,
+            step=step.step,
+            label=label,
+            digest=plan_digest(self._changes),
+            writes=writes,
+        )
+        try:
+            # 3. Record the intent, with every temporary path.
+            store.append(*first, intent)
+            # 4. Write, checking each precondition again at the write. Read back, and sync.
+            Writer(store, writes, _stop).run()
+            if paths.ROOT in self._writing:
+                identity.confirm_folder(store)
+            # 5. Record the outcome. That is the commit.
+            store.append(
+                TransactionCommitted(session=step.session, step=step.step, changes=self._changes)
+            )
+        except PlanConflictError as error:
+            roll_back(store, "conflict", tuple(error.conflicts))
+            raise
+        except BaseException:
+            # The ledger alone knows whether the outcome was written. If this fails as well,
+            # whoever next takes the lock does the same.
+            with suppress(OSError, AmberError):
+                store.catch_up()
+                roll_back(store, "error")
+            raise
+
+    def _obstacle(self, change: Change, sight: Sight) -> str | None:
+        before, after = change.before, change.after
+        if isinstance(before, Unknown) or isinstance(after, Unknown):
+            return "it is not captured"
+        if not same(sight.state, before):
+            return "it has changed since the plan was made"
+        if isinstance(before, Database):
+            sidecars = native.sidecars_of(self._store.absolute(change.path))
+            if isinstance(after, Database) and (sidecars or sight.in_use is not False):
+                self._through_sqlite.add(change.path)
+                return None
+            return databases.BUSY if sight.in_use else None
+        if isinstance(after, Database) and self._has_strange_sidecar(change.path):
+            return "another database's journal or WAL lies beside it"
+        return OPEN_FOR_WRITING if sight.in_use else None
+
+    def _has_strange_sidecar(self, path: str) -> bool:
+        absolute = self._store.absolute(path)
+        names = (path + name[len(absolute) :].decode() for name in native.sidecars_of(absolute))
+        return any(
+            name not in self._writing or not isinstance(self._writing[name].after, Absent)
+            for name in names
+        )
+
+    def _denial(self, change: Change, handles: Handles) -> str | None:
+        folder = paths.split(change.path)[0]
+        only_mode = isinstance(change.before, Directory) and isinstance(change.after, Directory)
+        if only_mode or folder in self._writing or change.path in self._through_sqlite:
+            return None
+        if folder not in self._writable:
+            try:
+                self._writable[folder] = os.access(
+                    ".", os.W_OK, dir_fd=handles.place(change.path).folder
+                )
+            except (FileNotFoundError, NotADirectoryError):
+                return f"{folder} is not a folder"
+        return None if self._writable[folder] else "its folder is not writable"
+
+    def _damaged_sources(self) -> Iterator[PathResult]:
+        verified = set(self._contents)
+        for change in self._writing.values():
+            if isinstance(change.after, File) and change.after.sha256 not in verified:
+                try:
+                    self._store.objects.verify(change.after.sha256)
+                except IntegrityError as error:
+                    yield PathResult(change.path, "unrecoverable", error.message)
+                else:
+                    verified.add(change.after.sha256)
+
+    def _writes(self) -> Iterator[Write]:
+        token = os.urandom(6).hex()
+        for number, (path, change) in enumerate(self._writing.items()):
+            temp = None
+            has_file = any(isinstance(s, File | Symlink) for s in (change.before, change.after))
+            if has_file and path not in self._through_sqlite:
+                temp = paths.join(self._lasting_folder(path), f".amber-{token}-{number}")
+            yield Write(path, change.before, change.after, temp)
+
+    def _lasting_folder(self, path: str) -> str:
+        """Return the nearest folder above a path that is there both before and after."""
+        for folder in paths.ancestors(path):
+            change = self._writing.get(folder)
+            if change is None or type(change.before) is type(change.after):
+                return folder
+        return paths.ROOT
+
+
+def _stop(conflict: PathResult) -> NoReturn:
+    raise PlanConflictError([conflict])
