@@ -1,0 +1,84 @@
+"""Timing commands, and reporting each figure as a ratio to a peer in the same run."""
+
+import itertools
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+WORK = Path(os.environ.get("BENCH_DIR", Path(__file__).parent.parent / ".bench")).resolve()
+SCRATCH = WORK / "scratch"
+AMBER = str(Path(sys.executable).with_name("amber"))
+
+_numbers = itertools.count()
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The peak resident memory of the largest process."""
+
+
+def fresh(name):
+    """Return a new folder. Nothing is deleted between runs, since that slows ext4 for a while."""
+    folder = SCRATCH / f"{name}-{next(_numbers)}"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def environment():
+    """Return an environment with a home folder and a vault of its own."""
+    home = fresh("home")
+    return {
+        "PATH": f"{WORK / 'peers/bin'}:{os.environ['PATH']}",
+        "HOME": str(home),
+        "AMBER_HOME": str(home / "state"),
+        "AMBER_VAULT": str(home / "vault"),
+    }
+
+
+def timed(command, cwd, env):
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    errors = process.stderr.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command} exited {process.returncode}: {errors.decode(errors='replace')}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+
+
+def median_seconds(work, rounds):
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def disk_megabytes(folder):
+    return sum(path.lstat().st_blocks for path in Path(folder).rglob("*")) * 512 / 1e6
+
+
+def table(title, headings, rows):
+    print(f"\n## {title}\n")
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def target(name, value, *, at_most=None, at_least=None):
+    met = value <= at_most if at_least is None else value >= at_least
+    bound = f"at most {at_most:,}" if at_least is None else f"at least {at_least:,}"
+    print(f"- {'met' if met else 'MISSED'}: {name}: {value:,.2f} ({bound})", flush=True)
+
+
+def clean_up():
+    shutil.rmtree(SCRATCH, ignore_errors=True)

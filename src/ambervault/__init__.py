@@ -1,0 +1,61 @@
+"""Record all that an agent changes, take back exactly that, and erase nothing.
+
+Start with `open_workspace`. docs/python.md is the guide.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ambervault.core.changes import Change as Change
+    from ambervault.core.changes import RecordedChange as RecordedChange
+    from ambervault.core.errors import AmberError as AmberError
+    from ambervault.core.errors import IntegrityError as IntegrityError
+    from ambervault.core.errors import RefusedError as RefusedError
+    from ambervault.core.errors import UsageError as UsageError
+    from ambervault.core.limits import Limits as Limits
+    from ambervault.core.results import PathResult as PathResult
+    from ambervault.core.states import Absent as Absent
+    from ambervault.core.states import Database as Database
+    from ambervault.core.states import Directory as Directory
+    from ambervault.core.states import File as File
+    from ambervault.core.states import Symlink as Symlink
+    from ambervault.core.states import Unknown as Unknown
+    from ambervault.environment import default_settings as default_settings
+    from ambervault.environment import open_workspace as open_workspace
+    from ambervault.evidence.diffs import FileDiff as FileDiff
+    from ambervault.govern.undo import UndoPlan as UndoPlan
+    from ambervault.govern.undo import UndoResult as UndoResult
+    from ambervault.store.history import SessionInfo as SessionInfo
+    from ambervault.store.history import StepInfo as StepInfo
+    from ambervault.workspace.session import Session as Session
+    from ambervault.workspace.session import Step as Step
+    from ambervault.workspace.settings import Settings as Settings
+    from ambervault.workspace.workspace import Workspace as Workspace
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that each command loads only what it runs.
+_PUBLIC = {
+    "core.changes": ("Change", "RecordedChange"),
+    "core.errors": ("AmberError", "IntegrityError", "RefusedError", "UsageError"),
+    "core.limits": ("Limits",),
+    "core.results": ("PathResult",),
+    "core.states": ("Absent", "Database", "Directory", "File", "Symlink", "Unknown"),
+    "environment": ("default_settings", "open_workspace"),
+    "evidence.diffs": ("FileDiff",),
+    "govern.undo": ("UndoPlan", "UndoResult"),
+    "store.history": ("SessionInfo", "StepInfo"),
+    "workspace.session": ("Session", "Step"),
+    "workspace.settings": ("Settings",),
+    "workspace.workspace": ("Workspace",),
+}
+
+if not TYPE_CHECKING:
+    __all__ = [name for names in _PUBLIC.values() for name in names]
+
+    def __getattr__(name: str) -> object:
+        for module, names in _PUBLIC.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

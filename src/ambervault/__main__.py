@@ -1,0 +1,3 @@
+from ambervault.cli.main import main
+
+main()

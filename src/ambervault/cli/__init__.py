@@ -1,0 +1,1 @@
+"""The `amber` command: parse, call, render."""

@@ -1,0 +1,36 @@
+"""Arguments that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+from ambervault.core.selection import StepNumber
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def step_number(text: str) -> StepNumber:
+    return "last" if text == "last" else count(text)
+
+
+def add_session(parser: ArgumentParser, default: str | None = "last") -> None:
+    parser.add_argument(
+        "session",
+        nargs="?",
+        default=default,
+        metavar="SESSION",
+        help="a name, an id, a unique prefix, or last",
+    )
+
+
+def add_paths(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--path", action="append", default=[], metavar="P", help="only this file or folder"
+    )
+
+
+def add_confirmation(parser: ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("-n", "--dry-run", action="store_true", help="stop at the preview")

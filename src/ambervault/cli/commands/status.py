@@ -1,0 +1,52 @@
+import os
+from argparse import ArgumentParser, Namespace
+
+from ambervault.cli.context import Context
+from ambervault.cli.output import Cell, local_time, plural, shorten, size
+from ambervault.core import paths
+from ambervault.workspace.locate import NotRecordedError
+
+
+def configure(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(context: Context, arguments: Namespace) -> int:
+    output = context.output
+    try:
+        status = context.workspace().status()
+    except NotRecordedError as error:
+        if output.as_json:
+            context.json(
+                recorded=False,
+                root=paths.spell(os.fsencode(error.root)),
+                adoptable=error.predecessor,
+                hint=error.hint,
+            )
+        else:
+            output.line(error.message)
+            output.line(error.hint)
+        return 0
+    if output.as_json:
+        context.json(status, recorded=True)
+        return 0
+    floor = status.limits.free_bytes
+    low = f", under the floor of {size(floor)}: new steps are refused"
+    rows: list[list[Cell]] = [
+        ["Workspace", f"{status.root} ({status.workspace})"],
+        ["Record", plural(status.events, "event")],
+        ["Vault", f"{size(status.free_bytes)} free{low if status.free_bytes < floor else ''}"],
+    ]
+    if last := status.last:
+        summary = f"{local_time(last.started_at)}, {plural(last.changes, 'change')}"
+        rows.append(["Last", f"{last.name or last.id} ({summary}): {shorten(last.label, 50)}"])
+    rows += (
+        ["Running", (f"{step.session} step {step.step}: {shorten(step.label)}", "yellow")]
+        for step in status.running
+    )
+    output.table(rows)
+    if status.skipped:
+        output.line()
+        output.line(("Not captured, so undo cannot bring these back:", "yellow"))
+        output.table([[entry.path, (entry.explanation, "dim")] for entry in status.skipped], "  ")
+    return 0

@@ -1,0 +1,72 @@
+"""What every command starts from: a folder, settings, and somewhere to print."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+from ambervault.cli.output import Output
+from ambervault.core.errors import AmberError, IntegrityError
+from ambervault.environment import default_settings
+from ambervault.workspace.workspace import Workspace
+
+PARTIAL = 3
+REFUSED = 4
+
+
+class Context:
+    def __init__(self, folder: str, output: Output) -> None:
+        self.output = output
+        self.folder = os.path.realpath(os.path.join(_current_folder(folder), folder))
+        self._workspace: Workspace | None = None
+
+    def workspace(self, *, create: bool = False) -> Workspace:
+        """Open the workspace. A damaged record can be read, and the command then exits 5."""
+        if self._workspace is None:
+            self._workspace = Workspace.open(
+                self.folder, default_settings(), create=create, read_damaged=not create
+            )
+        return self._workspace
+
+    def paths(self, given: Iterable[str]) -> list[str]:
+        return [os.path.join(self.folder, path) for path in given]
+
+    def json(self, *records: object, **fields: object) -> None:
+        if self._workspace and self._workspace.damage:
+            fields["damaged"] = self._workspace.damage.message
+        self.output.json(*records, **fields)
+
+    def report_damage(self) -> int | None:
+        if self._workspace is None or self._workspace.damage is None:
+            return None
+        self.output.note(f"The record is damaged. {self._workspace.damage.message}")
+        return IntegrityError.exit_status
+
+    @property
+    def can_ask(self) -> bool:
+        return os.isatty(0) and self.output.is_terminal and not self.output.as_json
+
+    def ask(self, question: str) -> str:
+        self.output.write(f"{question} ".encode())
+        self.output.flush()
+        return sys.stdin.buffer.readline().decode(errors="replace").strip()
+
+    def confirm(self, question: str) -> bool:
+        return self.ask(f"{question} [y/N]").lower() in ("y", "yes")
+
+    def close(self) -> None:
+        if self._workspace:
+            self._workspace.close()
+
+
+def _current_folder(folder: str) -> str:
+    if os.path.isabs(folder):
+        return "/"
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        # The agent may have deleted the folder that the person's shell is in.
+        if os.path.isabs(remembered := os.environ.get("PWD", "")):
+            return remembered
+        raise AmberError(
+            "no_folder", "The current folder has been deleted.", "Give its path with -C."
+        ) from None

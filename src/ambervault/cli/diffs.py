@@ -1,0 +1,89 @@
+"""Diffs on a terminal, where they are for reading, and in a pipe, where they are a patch."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ambervault.cli.output import Cell, Output, Style, plural
+from ambervault.cli.states import describe
+from ambervault.core import unified
+from ambervault.core.states import Directory, File, State
+from ambervault.evidence.diffs import FileDiff
+
+_STYLES: dict[bytes, Style] = {b"+": "green", b"-": "red", b"@": "cyan", b"\\": "dim"}
+_STATUS_STYLES: dict[str, Style] = {"added": "green", "deleted": "red"}
+
+
+class DiffPrinter:
+    """With `read`, a binary file's content goes into the patch. Without it, only its digest."""
+
+    def __init__(self, output: Output, read: Callable[[str], bytes] | None = None) -> None:
+        self._output = output
+        self._read = None if output.is_terminal else read
+
+    def stat(self, diffs: Iterable[FileDiff]) -> None:
+        rows: list[list[Cell]] = []
+        added = removed = 0
+        for diff in diffs:
+            added, removed = added + diff.added, removed + diff.removed
+            name = diff.path if diff.source == diff.path else f"{diff.source} -> {diff.path}"
+            form = "not captured" if diff.form == "unknown" else diff.form
+            rows.append(
+                [
+                    (diff.status[0].upper(), _STATUS_STYLES.get(diff.status, "yellow")),
+                    name,
+                    f"+{diff.added} -{diff.removed}" if diff.form == "text" else (form, "dim"),
+                    ("ambiguous" if diff.attribution == "ambiguous" else "", "yellow"),
+                ]
+            )
+        self._output.table(rows)
+        self._output.line(f"{plural(len(rows), 'path')} changed, +{added:,} -{removed:,}")
+
+    def patch(self, diffs: Iterable[FileDiff]) -> None:
+        for diff in diffs:
+            # Both `git apply` and patch(1) pass over such lines between files.
+            for note in self._notes(diff):
+                self._output.line((f"# {diff.path}: {note}", "yellow"))
+            if self._is_patchable(diff):
+                self._emit(unified.header(diff.source, diff.path, diff.before, diff.after), "bold")
+                self._emit(self._body(diff), None)
+
+    def _is_patchable(self, diff: FileDiff) -> bool:
+        if diff.form != "text":
+            return diff.form == "binary" and self._read is not None
+        if diff.masked:
+            return self._output.is_terminal
+        moved = unified.git_mode(diff.before) != unified.git_mode(diff.after)
+        return bool(diff.hunks) or moved or diff.status == "renamed"
+
+    def _notes(self, diff: FileDiff) -> Iterator[str]:
+        before, after = diff.before, diff.after
+        status = f"renamed from {diff.source}" if diff.status == "renamed" else diff.status
+        if diff.attribution == "ambiguous":
+            yield "ambiguous: someone else may have made this change"
+        if diff.form == "repository":
+            yield f"repository {'replaced' if status == 'modified' else status}"
+        elif isinstance(before, File | Directory) and isinstance(after, File | Directory):
+            if (before.mode, after.mode) not in ((0o644, 0o755), (0o755, 0o644), (after.mode,) * 2):
+                yield f"mode {before.mode:04o} -> {after.mode:04o}"
+        elif diff.form == "folder":
+            yield f"folder {status}"
+        if diff.masked:
+            how = "are masked" if self._output.is_terminal else "keep its hunks out of this patch"
+            yield f"{status}; secrets {how} (--reveal shows them)"
+        elif diff.form == "unknown" or (diff.form == "binary" and self._read is None):
+            yield f"{status}: {describe(before)} -> {describe(after)}"
+
+    def _body(self, diff: FileDiff) -> Iterator[bytes]:
+        if diff.form == "binary":
+            return unified.binary_body(self._content(diff.before), self._content(diff.after))
+        return unified.text_body(diff.source, diff.path, diff.before, diff.after, diff.hunks)
+
+    def _content(self, state: State) -> bytes | None:
+        return self._read(state.sha256) if self._read and isinstance(state, File) else None
+
+    def _emit(self, lines: Iterable[bytes], style: Style | None) -> None:
+        if not self._output.is_terminal:
+            self._output.write(b"".join(lines))
+            return
+        for line in lines:
+            text = line[:-1].decode("utf-8", "surrogateescape")
+            self._output.line((text, style or _STYLES.get(line[:1])))

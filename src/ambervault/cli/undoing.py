@@ -1,0 +1,146 @@
+"""What `undo` and `redo` share: the preview, the question, and the result."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from ambervault.cli.arguments import add_confirmation, add_paths
+from ambervault.cli.context import PARTIAL, REFUSED, Context
+from ambervault.cli.output import Cell, Output, Style, plural, shorten
+from ambervault.core.results import Result
+from ambervault.govern.undo import UndoPlan, UndoReport, UndoResult
+from ambervault.store.history import SessionInfo
+from ambervault.workspace.workspace import UndoOptions
+
+_SHOWN = 40
+_FUTURE: dict[Result, str] = {
+    "restored": "restore",
+    "merged": "merge",
+    "removed": "remove",
+    "skipped": "skip",
+}
+_STYLES: dict[Result, Style] = {"conflict": "red", "unrecoverable": "red", "skipped": "yellow"}
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument(
+        "--overwrite",
+        action="append",
+        default=[],
+        metavar="P",
+        help="settle conflicts here by archiving the later edits",
+    )
+    parser.add_argument("--atomic", action="store_true", help="do all of it or nothing")
+    parser.add_argument(
+        "--any-branch", action="store_true", help="on another branch, or mid-rebase"
+    )
+    add_confirmation(parser)
+
+
+def common_options(context: Context, arguments: Namespace) -> UndoOptions:
+    return UndoOptions(
+        paths=context.paths(arguments.path),
+        overwrite=context.paths(arguments.overwrite),
+        atomic=arguments.atomic,
+        any_branch=arguments.any_branch,
+    )
+
+
+def take_back(
+    context: Context, arguments: Namespace, session: SessionInfo, options: UndoOptions
+) -> int:
+    workspace, output = context.workspace(), context.output
+    verb = "redo" if session.kind == "undo" else "undo"
+    if arguments.yes and not arguments.dry_run:
+        return _finish(context, workspace.undo(session.id, **options), verb, listed=False)
+    plan = workspace.plan_undo(session.id, **options)
+    status = PARTIAL if plan.status == "partial" else 0
+    if output.as_json:
+        fields = {name: getattr(plan, name) for name in UndoReport.__struct_fields__}
+        context.json(**fields, digest=plan.digest, applied=False)
+    else:
+        _preview(output, plan, session, verb)
+    if arguments.dry_run or plan.status == "nothing":
+        return status
+    if not context.can_ask:
+        output.note("Nothing was changed. Add --yes to go ahead.")
+        return REFUSED
+    if plan.changes and not context.confirm(f"{verb.capitalize()} this?"):
+        output.line("Nothing was changed.")
+        return REFUSED
+    result = workspace.apply(plan)
+    return _finish(context, result, verb, listed=result.paths == plan.paths)
+
+
+def _preview(output: Output, plan: UndoPlan, session: SessionInfo, verb: str) -> None:
+    what = f"{session.name or session.id} ({shorten(session.label)})"
+    if plan.status == "nothing":
+        output.line(f"Nothing to {verb} in {what}.")
+    else:
+        output.line((f"To {verb} {what}:", "bold"))
+    _list(output, plan, future=True)
+    if plan.inferred:
+        output.line((_inferred(plan.inferred), "dim"))
+
+
+def _inferred(count: int) -> str:
+    return (
+        f"Inferred: {plural(count, 'path')} changed while the command ran, and count as its work."
+    )
+
+
+def _finish(context: Context, result: UndoResult, verb: str, *, listed: bool) -> int:
+    output = context.output
+    if output.as_json:
+        context.json(result, applied=True)
+    else:
+        if not listed:
+            _list(output, result, future=False)
+        counts = Counter(entry.result for entry in result.paths)
+        summary = ", ".join(
+            plural(n, kind) if kind == "conflict" else f"{n:,} {kind}" for kind, n in counts.items()
+        )
+        back = "redo" if verb == "undo" else "undo"
+        again = f" `amber {back} {result.undo}` takes this back." if result.undo else ""
+        if result.status == "nothing":
+            output.line(f"Nothing to {verb}.")
+        elif result.status == "partial":
+            output.line((f"Partial {verb}", "yellow"), f": {summary}.{again}")
+        else:
+            output.line((f"{verb.capitalize()} complete", "green"), f": {summary}.{again}")
+    return PARTIAL if result.status == "partial" else 0
+
+
+def _list(output: Output, report: UndoReport, *, future: bool) -> None:
+    """List the paths. What went plainly is cut short; whatever needs a look never is."""
+    plain = [entry for entry in report.paths if entry.done and not entry.reason]
+    special = [entry for entry in report.paths if not entry.done or entry.reason]
+    rows: list[list[Cell]] = [
+        [
+            (
+                _FUTURE.get(e.result, e.result) if future else e.result,
+                _STYLES.get(e.result, "green"),
+            ),
+            e.path,
+            (e.reason, "dim"),
+        ]
+        for e in plain[:_SHOWN] + sorted(special, key=lambda entry: not entry.done)
+    ]
+    if len(plain) > _SHOWN:
+        rows.insert(
+            _SHOWN, ["", (f"and {len(plain) - _SHOWN:,} more (--json lists all)", "dim"), ""]
+        )
+    output.table(rows, "  ")
+    if any(entry.result == "conflict" for entry in special):
+        output.line(
+            "A path in conflict is left as it is. `--overwrite PATH` archives and replaces it."
+        )
+    for move in report.git:
+        output.line(f"HEAD moved from {move.before} to {move.after}, and stays there.")
+        output.line("  To go back: ", (move.command, "cyan"))
+    if report.ungated:
+        output.line(f"Left alone: {plural(report.ungated, 'path')} changed between the steps.")
+    if report.unwatched:
+        more = len(report.unwatched) - 3
+        names = ", ".join(report.unwatched[:3]) + (f" and {more} more" if more > 0 else "")
+        output.line((f"Changes inside {names} are not recorded.", "dim"))

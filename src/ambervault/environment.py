@@ -1,0 +1,65 @@
+"""Settings from the environment and from the configuration file."""
+
+import os
+import pwd
+
+import msgspec
+
+from ambervault.core.errors import UsageError
+from ambervault.core.limits import Limits
+from ambervault.core.redaction import secrets_in_environment
+from ambervault.core.states import Record
+from ambervault.workspace.settings import Settings, StrPath
+from ambervault.workspace.workspace import Workspace, system_errors
+
+
+class _Config(Record, frozen=True):
+    limits: Limits = Limits()
+
+
+def open_workspace(folder: StrPath = ".", settings: Settings | None = None) -> Workspace:
+    """Open the workspace that a folder lies in, and put it under record if it is not yet."""
+    return Workspace.open(folder, settings or default_settings())
+
+
+def default_settings() -> Settings:
+    """Return the settings that the `amber` command uses."""
+    home, vault = _tier("AMBER_HOME"), _tier("AMBER_VAULT")
+    if not home or not vault:
+        import platformdirs
+
+        home = home or platformdirs.user_state_dir("ambervault")
+        vault = vault or os.path.join(platformdirs.user_data_dir("ambervault"), "vault")
+    with system_errors():
+        limits = _read_config(os.path.join(home, "config.toml")).limits
+    return Settings(
+        home=home,
+        vault=vault,
+        owner=_user_name(),
+        limits=limits,
+        user_home=os.path.expanduser("~"),
+        secrets=secrets_in_environment(os.environb.items()),
+    )
+
+
+def _tier(variable: str) -> str:
+    return os.path.expanduser(os.environ.get(variable, ""))
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container's user often has no entry
+        return str(os.getuid())
+
+
+def _read_config(path: str) -> _Config:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return msgspec.toml.decode(file.read(), type=_Config)
+    except FileNotFoundError:
+        return _Config()
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UsageError(
+            "bad_config", f"{path}: {error}.", "It is TOML, in UTF-8. See docs/recording.md."
+        ) from None

@@ -1,0 +1,35 @@
+"""Everything that a workspace needs to know of the world outside it."""
+
+import os
+from collections.abc import Iterable
+
+from ambervault.core.limits import Limits
+from ambervault.store.layout import Tiers
+
+StrPath = str | bytes | os.PathLike[str]
+
+
+def real_path(path: StrPath) -> bytes:
+    return os.path.realpath(os.fsencode(path))
+
+
+class Settings:
+    """`ambervault.open_workspace` makes these from the environment unless it is given some."""
+
+    def __init__(
+        self,
+        *,
+        home: StrPath,
+        vault: StrPath,
+        owner: str,
+        limits: Limits | None = None,
+        user_home: StrPath | None = None,
+        secrets: Iterable[bytes] = (),
+    ) -> None:
+        self.tiers = Tiers(real_path(home), real_path(vault))
+        self.owner = owner
+        self.limits = limits or Limits()
+        self.user_home = None if user_home is None else real_path(user_home)
+        """A folder that is never taken as a workspace."""
+        self.secrets = frozenset(secrets)
+        """Values to mask wherever they appear."""

@@ -1,0 +1,299 @@
+"""One folder under record."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack
+
+from ambervault.core import paths
+from ambervault.core.errors import AmberError, IntegrityError, UsageError
+from ambervault.core.events import WorkspaceBound
+from ambervault.core.reversal import Contents
+from ambervault.core.selection import StepNumber, UndoRequest
+from ambervault.store import lookup
+from ambervault.store.layout import Layout
+from ambervault.store.registry import Registry
+from ambervault.store.store import Keeper
+from ambervault.workspace import locate
+from ambervault.workspace.locked import Label, LockedWorkspace
+from ambervault.workspace.session import Session, Step
+from ambervault.workspace.settings import Settings, StrPath, real_path
+from ambervault.workspace.status import Status, read_status
+
+if TYPE_CHECKING:
+    from ambervault.capture.reader import Progress
+    from ambervault.core.changes import RecordedChange
+    from ambervault.evidence.diffs import FileDiff
+    from ambervault.evidence.verify import Verification
+    from ambervault.govern.undo import UndoPlan, UndoResult
+    from ambervault.store.history import SessionInfo, StepInfo
+
+
+class UndoOptions(TypedDict, total=False):
+    """The flags of `amber undo`. Paths are absolute, or relative to the workspace's root."""
+
+    step: StepNumber | None
+    from_step: StepNumber | None
+    paths: Iterable[StrPath]
+    overwrite: Iterable[StrPath]
+    atomic: bool
+    include_ambiguous: bool
+    include_ungated: bool
+    any_branch: bool
+
+
+@contextmanager
+def system_errors() -> Iterator[None]:
+    """Report what the system or SQLite refused as an AmberError."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        name = getattr(error, "filename", None)
+        where = f": {os.fsdecode(name)}" if isinstance(name, bytes | str) else ""
+        raise AmberError(
+            "io_error",
+            f"{getattr(error, 'strerror', None) or error}{where}.",
+            "Put that right and try again. Any unfinished write is rolled back first.",
+        ) from error
+
+
+class Workspace:
+    """Threads and processes may share a folder. Each method takes its lock."""
+
+    def __init__(self, location: locate.Location, settings: Settings, read_damaged: bool) -> None:
+        if location.workspace is None:
+            raise locate.NotRecordedError(location)
+        self.id = location.workspace
+        self.predecessor = location.predecessor
+        """If the folder was put under record just now: an earlier workspace at the same path."""
+        self.damage: IntegrityError | None = None
+        """With `read_damaged`: what is wrong with the record that was last read."""
+        self._root = location.root
+        self._settings = settings
+        self._read_damaged = read_damaged
+        self._keeper = Keeper(Layout(settings.tiers, self.id))
+        self._mutex = threading.Lock()
+
+    @classmethod
+    def open(
+        cls, folder: StrPath, settings: Settings, *, create: bool = True, read_damaged: bool = False
+    ) -> Self:
+        """Open the workspace that `folder` lies in. The folder need not exist any more."""
+        with system_errors():
+            return cls(
+                locate.locate(real_path(folder), settings, create=create), settings, read_damaged
+            )
+
+    @classmethod
+    def adopt(cls, folder: StrPath, settings: Settings, workspace: str | None = None) -> Self:
+        """Give a folder the history of the one that was at its path, or of `workspace`."""
+        with system_errors():
+            location = locate.find_predecessor(real_path(folder), settings, workspace)
+            binding = locate.require_folder(location.root)
+        adopted = cls(location, settings, read_damaged=False)
+        with adopted.lock() as locked:
+            locked.store.append(WorkspaceBound(binding=binding, reason="adopted"))
+        return adopted
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def root(self) -> str:
+        return os.fsdecode(self._root)
+
+    @contextmanager
+    def lock(self) -> Iterator[LockedWorkspace]:
+        bound: WorkspaceBound | None = None
+        with self._mutex, system_errors():
+            try:
+                with LockedWorkspace.acquire(self._keeper, self._root, self._settings) as locked:
+                    if not self._read_damaged:
+                        locked.store.require_intact()
+                    self.damage = locked.store.damage
+                    try:
+                        yield locked
+                    finally:
+                        bound = locked.store.rebound
+                        self._root = locked.store.root
+            finally:
+                if bound:  # only now, since the registry's lock comes before a workspace's
+                    with Registry.open(self._settings.tiers) as registry:
+                        registry.bind(self.id, bound.binding, bound.at)
+
+    def relative(self, path: StrPath) -> str:
+        """Spell a path as the record does. It is absolute, or relative to the root."""
+        given = os.path.normpath(os.path.join(self._root, os.fsencode(path)))
+        folder, name = os.path.split(given)
+        for candidate in (given, os.path.join(os.path.realpath(folder), name), real_path(given)):
+            if (candidate + b"/").startswith(self._root + b"/"):
+                return paths.spell(candidate[len(self._root) + 1 :]) or paths.ROOT
+        raise UsageError(
+            "outside_workspace",
+            f"{os.fsdecode(given)} is outside {self.root}.",
+            "Give a path within the workspace.",
+        )
+
+    # Recording
+
+    def start_session(
+        self,
+        name: str | None = None,
+        *,
+        intent: str = "",
+        owner: str | None = None,
+        progress: Progress | None = None,
+    ) -> Session:
+        """Start a session, or take up the one that has this name."""
+        with self.lock() as locked:
+            return Session(self.lock, locked.start_session(name, intent, owner, progress))
+
+    def start_step(
+        self,
+        label: Label,
+        *,
+        session: str | None = None,
+        intent: str = "",
+        progress: Progress | None = None,
+    ) -> Step:
+        """Do `start_session` and open a step, on one scan. Use the result in a `with` block."""
+        with self.lock() as locked:
+            info = locked.start_session(session, intent, None, progress)
+            return Step(self.lock, *locked.open_step(info.id, label, progress), progress)
+
+    # Undoing
+
+    def plan_undo(self, session: str = "last", **options: Unpack[UndoOptions]) -> UndoPlan:
+        from ambervault.govern.undo import Undo
+
+        request = self._request(session, options)
+        with self.lock() as locked, locked.recording_refusals("undo"):
+            return Undo(locked.store, self._settings.limits, request).plan()
+
+    def apply(self, plan: UndoPlan) -> UndoResult:
+        """Carry out a plan, or refuse if it is no longer what an undo would do."""
+        return self._undo(plan.request, plan.digest)
+
+    def undo(self, session: str = "last", **options: Unpack[UndoOptions]) -> UndoResult:
+        """Plan and apply at once."""
+        return self._undo(self._request(session, options), None)
+
+    def plan_redo(self, undo: str | None = None, **options: Unpack[UndoOptions]) -> UndoPlan:
+        return self.plan_undo(self.find_undo(undo).id, **options)
+
+    def redo(self, undo: str | None = None, **options: Unpack[UndoOptions]) -> UndoResult:
+        """Undo an undo: the one named, or the newest that has not been redone."""
+        return self.undo(self.find_undo(undo).id, **options)
+
+    def find_undo(self, undo: str | None = None) -> SessionInfo:
+        with self.lock() as locked:
+            return lookup.find_undo(locked.store.history, undo)
+
+    def _undo(self, request: UndoRequest, digest: str | None) -> UndoResult:
+        from ambervault.govern.undo import Undo
+
+        with self.lock() as locked, locked.recording_refusals("undo"):
+            undo = Undo(locked.store, self._settings.limits, request)
+            return undo.apply(self._settings.owner, digest)
+
+    def _request(self, session: str, options: UndoOptions) -> UndoRequest:
+        spelled = {
+            "paths": self._all_relative(options.get("paths", ())),
+            "overwrite": self._all_relative(options.get("overwrite", ())),
+        }
+        return UndoRequest(session=session, **{**options, **spelled})  # type: ignore[arg-type]
+
+    def _all_relative(self, given: Iterable[StrPath]) -> tuple[str, ...]:
+        if isinstance(given, str | bytes | os.PathLike):
+            raise UsageError("usage", "One path was given in place of a list.", "Wrap it in [].")
+        return tuple(self.relative(path) for path in given)
+
+    # Reading
+
+    def status(self) -> Status:
+        with self.lock() as locked:
+            return read_status(locked)
+
+    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        """Return the sessions, newest first. Undos and redos are sessions too."""
+        with self.lock() as locked:
+            return locked.store.history.newest(limit)
+
+    def session(self, session: str = "last") -> SessionInfo:
+        """Find a session by name, id or unique prefix. `last` is the newest in which a step ran."""
+        with self.lock() as locked:
+            return lookup.find_session(locked.store.history, session)
+
+    def overlapping(self, session: str = "last") -> list[SessionInfo]:
+        """Return the other sessions that were at work during this one."""
+        with self.lock() as locked:
+            history = locked.store.history
+            return history.overlapping(lookup.find_session(history, session).id)
+
+    def steps(self, session: str = "last") -> list[StepInfo]:
+        with self.lock() as locked:
+            history = locked.store.history
+            return history.steps(lookup.find_session(history, session).id)
+
+    def changes(
+        self, session: str = "last", *, step: StepNumber | None = None
+    ) -> list[RecordedChange]:
+        """Return what changed during a session's steps, oldest first, but for git's own data."""
+        with self.lock() as locked:
+            locked.catch_up_with_open_steps()
+            history = locked.store.history
+            steps = lookup.find_steps(history, lookup.find_session(history, session), step)
+            return [c for c in history.changes(steps, ungated=False) if c.change.is_shown]
+
+    def history(self, path: StrPath) -> list[RecordedChange]:
+        """Return every change to a path or below it, oldest first, whoever made it."""
+        spelled = self.relative(path)
+        with self.lock() as locked:
+            return [c for c in locked.store.history.changes_to(spelled) if c.change.is_shown]
+
+    def diff(
+        self,
+        session: str = "last",
+        *,
+        step: StepNumber | None = None,
+        paths: Iterable[StrPath] = (),
+        reveal: bool = False,
+    ) -> Iterator[FileDiff]:
+        """Yield what a session did to each path. Secrets are masked unless `reveal` is set."""
+        from ambervault.evidence.diffs import Differ
+
+        only = set(self._all_relative(paths))
+        changes = self.changes(session, step=step)
+        with self.lock() as locked:
+            redactor = None if reveal else locked.redactor()
+        return Differ(Contents(self._keeper.objects.read), redactor).diffs(changes, only)
+
+    def read(self, sha256: str, *, max_bytes: int | None = None) -> bytes:
+        """Return the verified bytes of any archived state."""
+        return b"".join(self.stream(sha256, max_bytes=max_bytes))
+
+    def stream(self, sha256: str, *, max_bytes: int | None = None) -> Iterator[bytes]:
+        """Like `read`, in pieces."""
+        with system_errors():
+            yield from self._keeper.objects.stream(sha256.lower(), max_bytes)
+
+    def verify(self, session: str | None = None) -> Verification:
+        """Check the whole chain and its objects. Raise IntegrityError at any fault."""
+        from ambervault.evidence.verify import verify
+
+        with self.lock() as locked:
+            locked.store.require_intact()
+            head = locked.store.end
+            only = lookup.find_session(locked.store.history, session).id if session else None
+        with system_errors():
+            return verify(self._keeper.objects, head, only)

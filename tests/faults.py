@@ -1,0 +1,73 @@
+"""Failing, or dying at, the n-th file operation of a piece of work."""
+
+import errno
+import fcntl
+import itertools
+import os
+import signal
+import traceback
+
+from ambervault import AmberError
+from ambervault.store.index import Index
+from ambervault.system import libc
+
+WRITING = [
+    *[(os, name) for name in ("write", "fsync", "ftruncate", "rename", "link", "symlink")],
+    *[(os, name) for name in ("unlink", "mkdir", "rmdir", "chmod", "fchmod")],
+    *[(libc, name) for name in ("rename_exchange", "rename_noreplace", "syncfs")],
+    (Index, "commit"),
+]
+READING = [
+    *[(os, name) for name in ("open", "read", "pread", "lstat", "stat", "fstat", "statvfs")],
+    *[(os, name) for name in ("scandir", "listdir", "readlink")],
+    (fcntl, "flock"),
+]
+
+FINISHED, FAULT_SURVIVED, FAILED, KILLED = 0, 10, 11, -signal.SIGKILL
+
+
+def run_with_fault(work, point, fault):
+    """Run `work` in a child, and say how it ended. FINISHED means that it never got that far.
+
+    `fault` is "kill", "EIO" for one failure, or "ENOSPC" for a disk that stays full.
+    """
+    pid = os.fork()
+    if pid:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    status = 1
+    try:
+        struck = _arm(point, fault)
+        try:
+            work()
+            status = FAULT_SURVIVED if struck else FINISHED
+        except AmberError:
+            assert struck
+            status = FAILED
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _arm(point, fault):
+    counter, struck, victim = itertools.count(), [], os.getpid()
+
+    def wrap(real, name):
+        def operation(*arguments, **options):
+            if next(counter) == point or (
+                struck and fault == "ENOSPC" and name in ("write", "mkdir")
+            ):
+                struck.append(name)
+                if name == "write" and len(arguments[1]) > 1:
+                    real(arguments[0], arguments[1][: len(arguments[1]) // 2])
+                if fault == "kill":
+                    os.kill(victim, signal.SIGKILL)
+                    os._exit(1)
+                raise OSError(getattr(errno, fault), "injected")
+            return real(*arguments, **options)
+
+        return operation
+
+    for owner, name in WRITING + (READING if fault == "EIO" else []):
+        setattr(owner, name, wrap(getattr(owner, name), name))
+    return struck

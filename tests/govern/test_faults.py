@@ -1,0 +1,167 @@
+"""Each file operation fails in turn. The oracle is: old state or new state, and `verify` passes."""
+
+import errno
+import itertools
+import os
+import shutil
+
+import pytest
+
+from ambervault.system import durable, libc
+from tests.faults import FAILED, FAULT_SURVIVED, FINISHED, KILLED, run_with_fault
+from tests.harness import Project, numbered
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+FILES = {"merged": numbered(), "gone/f": "f", "becomes_folder": "b", "becomes_file/x": "x"}
+EVERY_KIND = """
+    sed -i '2s/.*/agent/' merged; rm -r gone becomes_*; mkdir becomes_folder
+    echo y > becomes_folder/y; echo z > becomes_file; ln -s merged link; chmod 700 .
+"""
+
+
+def every_kind_of_write(base):
+    project = Project(base)
+    project.write(FILES)
+    new = project.snapshot() | {"merged": ("file", 0o644, numbered(line25="person").encode())}
+    with project.open() as workspace, workspace.start_step("work"):
+        project.sh(EVERY_KIND)
+    project.write({"merged": numbered(line2="agent", line25="person")})
+    return project, new
+
+
+def the_folder_removed(base):
+    project = Project(base)
+    project.write({"d/a": "a"})
+    new = project.snapshot()
+    with project.open() as workspace, workspace.start_step("work"):
+        shutil.rmtree(project.root)
+    return project, new
+
+
+def undo(project):
+    with project.open() as workspace:
+        return workspace.undo()
+
+
+def each_point(tmp_path, scenario, fault, between=lambda project, point: None):
+    """Yield, for each point, whether the undo was left done."""
+    for point in itertools.count():
+        project, new = scenario(tmp_path / str(point))
+        old = project.snapshot()
+        ending = run_with_fault(lambda: undo(project), point, fault)  # noqa: B023
+        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
+        between(project, point)
+
+        with project.open() as workspace:
+            workspace.verify()
+            state = project.snapshot()
+            committed = bool(project.events("transaction_committed"))
+            assert state == (new if committed else old), point
+            assert committed or ending in (FAILED, KILLED), point
+            assert workspace.undo().status == ("nothing" if committed else "complete"), point
+            assert project.snapshot() == new, point
+        assert list(project.vault.rglob("*.tmp")) == [], point
+        if ending == FINISHED:
+            return
+        yield committed
+
+
+@pytest.mark.parametrize("fault", ["kill", "EIO", "ENOSPC"])
+@pytest.mark.parametrize("scenario", [every_kind_of_write, the_folder_removed])
+def test_an_undo_leaves_the_old_state_or_the_new(tmp_path, scenario, fault):
+    assert set(each_point(tmp_path, scenario, fault)) == {False, True}
+
+
+def test_so_it_does_when_recovery_is_killed_too(tmp_path):
+    def kill_recovery(project, point):
+        def recover():
+            with project.open() as workspace:
+                workspace.status()
+
+        for later in itertools.count(point % 3):
+            if run_with_fault(recover, later, "kill") == FINISHED:
+                break
+
+    assert set(each_point(tmp_path, every_kind_of_write, "kill", kill_recovery)) == {False, True}
+
+
+def test_so_it_does_without_atomic_exchange_or_bulk_sync(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.EINVAL, "unsupported")
+
+    monkeypatch.setattr(libc, "rename_exchange", unsupported)
+    monkeypatch.setattr(libc, "rename_noreplace", unsupported)
+    monkeypatch.setattr(libc, "LINUX", False)
+
+    assert set(each_point(tmp_path, every_kind_of_write, "kill")) == {False, True}
+
+
+@pytest.mark.parametrize("fault", ["kill", "EIO"])
+def test_a_capture_leaves_a_record_that_verifies_and_no_stale_lock(tmp_path, fault):
+    for point in itertools.count():
+        project = Project(tmp_path / str(point))
+        project.write({"a": "v0", "d/b": "b"})
+
+        def work(project=project):
+            with project.open() as workspace, workspace.start_step("work"):
+                (project / "a").write_text("v1")
+
+        ending = run_with_fault(work, point, fault)
+        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
+        with project.open() as workspace:
+            workspace.verify()
+            if project.read("a") == "v1":
+                workspace.undo(include_ambiguous=True)
+            assert project.read("a") == "v0", point
+        if ending == FINISHED:
+            break
+    assert point > 30
+
+
+def test_recovery_leaves_a_path_that_was_edited_after_the_crash(tmp_path):
+    for point in itertools.count():
+        project, _ = every_kind_of_write(tmp_path / str(point))
+        old = project.snapshot()
+        assert run_with_fault(lambda: undo(project), point, "kill") == KILLED  # noqa: B023
+        if "agent" not in project.read("merged"):
+            break
+    project.write({"merged": "after the crash"})
+
+    project.amber("status")
+
+    assert project.snapshot() == old | {"merged": ("file", 0o644, b"after the crash")}
+    (aborted,) = project.events("transaction_aborted")
+    assert [conflict["path"] for conflict in aborted["conflicts"]] == ["merged"]
+
+
+def test_data_is_synced_before_it_gets_a_name_that_matters(tmp_path, monkeypatch):
+    project, _ = every_kind_of_write(tmp_path)
+    unsynced, real_write, real_sync = set(), os.write, durable.sync
+
+    def name(fd):
+        return os.readlink(f"/proc/self/fd/{fd}")
+
+    def write(fd, content):
+        if name(fd) == str(project.ledger):
+            assert unsynced == set()
+        unsynced.add(name(fd))
+        return real_write(fd, content)
+
+    def renaming(real, with_folders):
+        def rename(*arguments, **options):
+            assert {path for path in unsynced if not os.path.isdir(path)} == set()
+            target = name(arguments[2]) if with_folders else os.path.dirname(arguments[1]).decode()
+            unsynced.add(target or name(options["dst_dir_fd"]))
+            return real(*arguments, **options)
+
+        return rename
+
+    monkeypatch.setattr(os, "write", write)
+    monkeypatch.setattr(durable, "sync", lambda fd: (unsynced.discard(name(fd)), real_sync(fd)))
+    monkeypatch.setattr(os, "rename", renaming(os.rename, False))
+    monkeypatch.setattr(libc, "rename_exchange", renaming(libc.rename_exchange, True))
+    monkeypatch.setattr(libc, "rename_noreplace", renaming(libc.rename_noreplace, True))
+
+    assert undo(project).status == "complete"
+    assert unsynced == set()
