@@ -9,7 +9,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from msgspec import Struct
 
 from ambervault.capture import native
-from ambervault.capture.scope import Scope, is_rebuildable
+from ambervault.capture.scope import Scope, is_rebuildable, is_rebuildable_by_name
 from ambervault.core import paths
 from ambervault.core.limits import MAX_DEPTH
 from ambervault.core.states import (
@@ -31,7 +31,12 @@ MODE, SIZE, MTIME, CTIME, INODE, LINKS, STAMP_LENGTH = range(7)
 
 _FINE_MARGIN = 50 * 10**6
 _COARSE_MARGIN = 2 * 10**9
+_LASTING = ("rebuildable", "over_budget")
+_UNSEEN: Entry = (ABSENT, ())
+_UNSEEN_IN_UNKNOWN: Entry = (INSIDE_UNKNOWN, ())
+
 _Listing = dict[str, Stamp]
+_Weight = tuple[int, int]
 
 
 class Finding(Struct, gc=False):
@@ -43,11 +48,6 @@ class Finding(Struct, gc=False):
     stamp: Stamp = ()
     linked: bool = False
     sidecar_of: str | None = None
-
-
-class _Weight(Struct, gc=False):
-    count: int = 0
-    size: int = 0
 
 
 class _Skip(Exception):
@@ -73,10 +73,12 @@ class Scan:
         self._skipped_folders = {
             state.mark.partition(":")[0]: state.reason
             for state in skipped
-            if isinstance(state, Unknown) and state.reason in ("rebuildable", "over_budget")
+            if isinstance(state, Unknown) and state.reason in _LASTING
         }
 
     def run(self) -> list[Finding]:
+        if self._focus is None:
+            self._tree.preload()
         before = self._tree.state(paths.ROOT)
         status = files.lstat(self._store.root)
         if status is None:
@@ -109,56 +111,64 @@ class Scan:
     def _folder(
         self, at: int | None, name: bytes, path: str, stamp: Stamp, before: State
     ) -> _Weight:
+        """Scan a folder. Return how many entries and bytes of it would be stored."""
         start = len(self._findings)
-        mark = mark_of((stamp[INODE], stamp[MTIME]))  # a rename leaves both alone
         after: State
         try:
             with files.opened(name, files.FOLDER, at=at) as fd:
                 try:
-                    self._check_folder(fd, path, mark, before)
-                    self._found(path, before, Directory(S_IMODE(stamp[MODE])))
-                    return self._contents(fd, path, before)
+                    return self._enter(fd, path, stamp, before)
                 except _Skip as skip:
+                    mark = _folder_mark(stamp)
                     if skip.reason == "over_budget":
                         mark += f":{_fingerprint(fd, paths.depth(path)) % 2**64:x}"
                     after = Unknown(skip.reason, mark)
         except OSError as error:
             if error.errno == errno.ENOENT:
                 after = ABSENT
-            elif error.errno in files.GONE or error.errno in files.DENIED:
-                after = Unknown("changing" if error.errno in files.GONE else "unreadable", mark)
+            elif error.errno in files.GONE | files.DENIED:
+                gone = error.errno in files.GONE
+                after = Unknown("changing" if gone else "unreadable", _folder_mark(stamp))
             else:
                 raise
         del self._findings[start:]
         self._found(path, before, after)
-        return _Weight()
+        return 0, 0
 
-    def _check_folder(self, fd: int, path: str, mark: str, before: State) -> None:
-        """Raise if a folder is to be skipped unentered. One that is captured stays so here."""
-        if path == paths.ROOT or isinstance(before, Directory):
-            return
-        if paths.depth(path) > MAX_DEPTH:
-            raise _Skip("too_deep")
-        was = before.reason if isinstance(before, Unknown) else None
-        if not self._scope.fresh:
-            # A skipped folder stays skipped when renamed, or undo would take it for a new one.
-            reason = (
-                was if was in ("rebuildable", "over_budget") else self._skipped_folders.get(mark)
-            )
-            if reason:
-                raise _Skip(reason)
-        if is_rebuildable(path, os.listdir(fd), fd):
-            raise _Skip("rebuildable")
-
-    def _contents(self, fd: int, folder: str, was: State) -> _Weight:
+    def _enter(self, fd: int, path: str, stamp: Stamp, before: State) -> _Weight:
+        mode = S_IMODE(stamp[MODE])
+        if isinstance(before, Directory):  # a captured folder is given up only for its size
+            if mode != before.mode:
+                self._found(path, before, Directory(mode))
+            return self._contents(fd, path, _list(fd), before)
+        if path != paths.ROOT and (reason := self._reason_to_skip(path, stamp, before)):
+            raise _Skip(reason)
         listing = _list(fd)
-        seen = self._tree.entries(folder) if isinstance(was, Directory) else {}
-        unseen: Entry = (INSIDE_UNKNOWN if isinstance(was, Unknown) else ABSENT, ())
+        if path != paths.ROOT and is_rebuildable(listing, fd):
+            raise _Skip("rebuildable")
+        self._findings.append(Finding(path, before, Directory(mode)))
+        return self._contents(fd, path, listing, before)
+
+    def _reason_to_skip(self, path: str, stamp: Stamp, before: State) -> UnknownReason | None:
+        if paths.depth(path) > MAX_DEPTH:
+            return "too_deep"
+        if is_rebuildable_by_name(path):
+            return "rebuildable"
+        if self._scope.fresh:
+            return None
+        if isinstance(before, Unknown) and before.reason in _LASTING:
+            return before.reason
+        # A skipped folder stays skipped when renamed, or undo would take it for a new one.
+        return self._skipped_folders.get(_folder_mark(stamp))
+
+    def _contents(self, fd: int, folder: str, listing: _Listing, was: State) -> _Weight:
+        known = isinstance(was, Directory)
+        seen = self._tree.entries(folder) if known else {}
+        unseen = _UNSEEN_IN_UNKNOWN if isinstance(was, Unknown) else _UNSEEN
         prefix = "" if folder == paths.ROOT else folder + "/"
-        budgeted = bool(prefix) and (self._scope.fresh or not isinstance(was, Directory))
         sidecars = _join_units(listing)
-        weight = self._weigh_files(prefix, listing) if budgeted else _Weight()
-        self._check_budget(budgeted, folder, weight)
+        budgeted = prefix and (self._scope.fresh or not known)
+        count, size = self._weigh(folder, listing) if budgeted else (0, 0)
         for name, stamp in listing.items():
             entry = seen.get(name, unseen)
             if entry[1] == stamp:
@@ -167,21 +177,21 @@ class Scan:
             if not S_ISDIR(stamp[MODE]):
                 main = sidecars.get(name)
                 self._other(fd, name, path, stamp, entry, main and prefix + main)
-            elif self._focus is None or path in self._focus or _is_new(entry, unseen):
+            elif self._focus is None or path in self._focus or _is_new(entry):
                 below = self._folder(fd, paths.to_bytes(name), path, stamp, entry[0])
-                weight.count += below.count
-                weight.size += below.size
-                self._check_budget(budgeted, folder, weight)
-        for name in seen.keys() - listing.keys() - {paths.ROOT}:
+                count, size = count + below[0], size + below[1]
+                if budgeted and self._scope.is_over_budget(folder, count, size):
+                    raise _Skip("over_budget")
+        if seen and seen.keys() != listing.keys():
+            self._vanished(prefix, seen, seen.keys() - listing.keys() - {paths.ROOT})
+        return count, size
+
+    def _vanished(self, prefix: str, seen: dict[str, Entry], names: set[str]) -> None:
+        for name in sorted(names):
             state, stamp = seen[name]
             self._findings.append(Finding(prefix + name, state, ABSENT, linked=_is_linked(stamp)))
             if isinstance(state, Directory):
                 self._lose_contents(prefix + name, ABSENT)
-        return weight
-
-    def _check_budget(self, budgeted: bool, folder: str, weight: _Weight) -> None:
-        if budgeted and self._scope.is_over_budget(folder, weight.count, weight.size):
-            raise _Skip("over_budget")
 
     def _other(
         self, fd: int, name: str, path: str, stamp: Stamp, entry: Entry, main: str | None
@@ -199,11 +209,17 @@ class Scan:
             if isinstance(before, Directory):
                 self._lose_contents(path, ABSENT)
 
-    def _weigh_files(self, prefix: str, listing: _Listing) -> _Weight:
-        """Count what would be stored. A file over the size limit is skipped on its own."""
-        limit = self._scope.size_limit(prefix + "_")
-        sizes = [stamp[SIZE] for stamp in listing.values() if S_ISREG(stamp[MODE])]
-        return _Weight(len(listing), sum(size for size in sizes if size <= limit))
+    def _weigh(self, folder: str, listing: _Listing) -> _Weight:
+        """Weigh a folder's own files. One over the size limit is skipped alone, and not counted."""
+        limit = self._scope.size_limit(folder)
+        size = sum([s[SIZE] for s in listing.values() if s[SIZE] <= limit and S_ISREG(s[MODE])])
+        if self._scope.is_over_budget(folder, len(listing), size):
+            raise _Skip("over_budget")
+        return len(listing), size
+
+
+def _folder_mark(stamp: Stamp) -> str:
+    return mark_of((stamp[INODE], stamp[MTIME]))  # a rename leaves both alone
 
 
 def _fingerprint(fd: int, depth: int) -> int:
@@ -229,23 +245,21 @@ def _is_linked(stamp: Stamp) -> bool:
     return bool(stamp) and stamp[LINKS] > 1
 
 
-def _is_new(entry: Entry, unseen: Entry) -> bool:
-    return entry is unseen or not isinstance(entry[0], Directory | Unknown)
+def _is_new(entry: Entry) -> bool:
+    return entry is _UNSEEN_IN_UNKNOWN or not isinstance(entry[0], Directory | Unknown)
 
 
 def _list(fd: int) -> _Listing:
     listing = {}
-    with os.scandir(fd) as entries:
-        for entry in entries:
-            try:
-                status = entry.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            name = entry.name
-            if not name.isascii() or "\\" in name:
-                name = paths.spell(os.fsencode(name))
-            listing[name] = _stamp(status)
-    return listing
+    for name in os.listdir(fd):
+        try:
+            listing[name] = _stamp(os.lstat(name, dir_fd=fd))
+        except FileNotFoundError:
+            continue
+    names = "".join(listing)
+    if names.isascii() and "\\" not in names:
+        return listing
+    return {paths.spell(os.fsencode(name)): stamp for name, stamp in listing.items()}
 
 
 def _join_units(listing: _Listing) -> dict[str, str]:
@@ -253,6 +267,8 @@ def _join_units(listing: _Listing) -> dict[str, str]:
 
     A commit can change the WAL alone. Returns each sidecar's name with that of its database.
     """
+    if "-" not in "".join(listing):
+        return {}
     sidecars = {}
     for name in sorted(name for name in listing if name.endswith(native.SIDECARS)):
         main = name.rpartition("-")[0]

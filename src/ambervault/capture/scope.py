@@ -30,6 +30,7 @@ class Scope:
     ) -> None:
         self.limits = limits
         self.fresh = fresh
+        self._least_budget = min(limits.ignored_folder_bytes, limits.git_bytes)
         self._store = store
         self._since = since
         self._ignore = IgnoreRules(store.root)
@@ -60,6 +61,8 @@ class Scope:
         )
 
     def is_over_budget(self, folder: str, count: int, size: int) -> bool:
+        if size <= self._least_budget and count <= self.limits.ignored_folder_files:
+            return False
         if git.git_folder(folder):
             return git.is_internal(folder) and size > self.limits.git_bytes
         return (
@@ -67,10 +70,13 @@ class Scope:
         ) and self._ignore.ignores(folder, is_folder=True)
 
 
-def is_rebuildable(path: str, names: Collection[str], fd: int) -> bool:
-    """Ask for proof that a tool made the folder. A name like `build` is none."""
-    if path.rpartition("/")[2] == "node_modules":
-        return git.git_folder(path) is None
+def is_rebuildable_by_name(path: str) -> bool:
+    """Only one name is proof that a tool made a folder. `build` is not."""
+    return path.rpartition("/")[2] == "node_modules" and git.git_folder(path) is None
+
+
+def is_rebuildable(names: Collection[str], fd: int) -> bool:
+    """Look for a tool's mark among the entries of the open folder `fd`."""
     if "pyvenv.cfg" in names:
         # `python -m venv .` puts an environment among someone's own files.
         return _ENVIRONMENT_PARTS.issuperset(names)

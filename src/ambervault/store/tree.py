@@ -32,13 +32,22 @@ class Tree:
         self._db = connection
         self._cache: dict[str, dict[str, Entry]] = {}
         self._dirty: set[str] = set()
+        self._rows: dict[str, bytes] | None = None
+
+    def preload(self) -> None:
+        """Fetch every row at once, which is far quicker if most will be needed."""
+        self._rows = dict(self._db.execute("SELECT path, entries FROM folders"))
 
     def entries(self, folder: str) -> dict[str, Entry]:
         """Return a folder's entries by name, without keeping them in memory."""
         if folder in self._cache:
             return self._cache[folder]
-        row = self._db.execute("SELECT entries FROM folders WHERE path = ?", (folder,)).fetchone()
-        return _decoder.decode(row[0]) if row else {}
+        if self._rows is not None:
+            row = self._rows.get(folder)
+        else:
+            query = "SELECT entries FROM folders WHERE path = ?"
+            (row,) = self._db.execute(query, (folder,)).fetchone() or (None,)
+        return _decoder.decode(row) if row else {}
 
     def _cached(self, folder: str) -> dict[str, Entry]:
         if folder not in self._cache:
@@ -99,17 +108,21 @@ class Tree:
                 self._dirty.add(folder)
 
     def flush(self) -> None:
-        for folder in self._dirty:
-            if entries := self._cache[folder]:
-                row = (folder, msgspec.json.encode(entries))
-                self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", row)
-            else:
-                self._db.execute("DELETE FROM folders WHERE path = ?", (folder,))
+        folders = [(folder, self._cache[folder]) for folder in sorted(self._dirty)]
+        self._db.executemany(
+            "INSERT OR REPLACE INTO folders VALUES (?, ?)",
+            ((folder, msgspec.json.encode(entries)) for folder, entries in folders if entries),
+        )
+        self._db.executemany(
+            "DELETE FROM folders WHERE path = ?",
+            ((folder,) for folder, entries in folders if not entries),
+        )
         self.forget()
 
     def forget(self) -> None:
         self._cache.clear()
         self._dirty.clear()
+        self._rows = None
 
 
 def _landmark(path: str, name: str, state: State) -> Landmark | None:

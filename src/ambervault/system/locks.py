@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ambervault.system.files import lstat, opened
 
@@ -32,7 +32,8 @@ class Beacon:
         os.ftruncate(self._fd, 1)
 
     def release(self) -> None:
-        fcntl.flock(self._fd, fcntl.LOCK_UN)
+        with suppress(OSError):  # this is for forked children's copies; closing does the rest
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
         os.close(self._fd)
 
     @staticmethod
