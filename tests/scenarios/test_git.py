@@ -96,13 +96,14 @@ def test_a_deleted_repository_comes_back_as_it_was_just_before(repo):
 
 def test_a_repository_replaced_by_a_new_one_comes_back(repo):
     before = repo.snapshot()
+    del before[".git/index"]  # git refreshes it whenever it likes
     summary = repo.agent("rm -rf .git; git init -qb fresh; git add .; git commit -qm fresh")
     after = repo.sh("touch a; git status >/dev/null; git rev-parse HEAD")
 
     assert summary["modified"] == 1
     assert "repository replaced" in repo.text("diff")
     assert results(repo.undo()) == {".git": "restored"}
-    assert repo.snapshot() == before
+    assert {k: v for k, v in repo.snapshot().items() if k != ".git/index"} == before
     repo.redo()
     assert repo.sh("git fsck; git rev-parse HEAD") == after
 
