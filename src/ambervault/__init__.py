@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from ambervault.core.changes import Change as Change
     from ambervault.core.changes import RecordedChange as RecordedChange
     from ambervault.core.errors import AmberError as AmberError
+    from ambervault.core.errors import CheckFailedError as CheckFailedError
     from ambervault.core.errors import IntegrityError as IntegrityError
     from ambervault.core.errors import RefusedError as RefusedError
     from ambervault.core.errors import UsageError as UsageError
     from ambervault.core.limits import Limits as Limits
+    from ambervault.core.policy import Policy as Policy
     from ambervault.core.results import PathResult as PathResult
     from ambervault.core.states import Absent as Absent
     from ambervault.core.states import Database as Database
@@ -24,13 +26,19 @@ if TYPE_CHECKING:
     from ambervault.environment import default_settings as default_settings
     from ambervault.environment import open_workspace as open_workspace
     from ambervault.evidence.diffs import FileDiff as FileDiff
+    from ambervault.evidence.items import Item as Item
+    from ambervault.evidence.provenance import Revision as Revision
+    from ambervault.evidence.report import Report as Report
+    from ambervault.evidence.report import Review as Review
+    from ambervault.govern.rollback import RollbackPlan as RollbackPlan
     from ambervault.govern.undo import UndoPlan as UndoPlan
     from ambervault.govern.undo import UndoResult as UndoResult
     from ambervault.store.history import SessionInfo as SessionInfo
     from ambervault.store.history import StepInfo as StepInfo
+    from ambervault.store.patches import Patch as Patch
     from ambervault.workspace.session import Session as Session
-    from ambervault.workspace.session import Step as Step
     from ambervault.workspace.settings import Settings as Settings
+    from ambervault.workspace.step import Step as Step
     from ambervault.workspace.workspace import Workspace as Workspace
 
 __version__ = "0.1.0"
@@ -38,15 +46,28 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that each command loads only what it runs.
 _PUBLIC = {
     "core.changes": ("Change", "RecordedChange"),
-    "core.errors": ("AmberError", "IntegrityError", "RefusedError", "UsageError"),
+    "core.errors": (
+        "AmberError",
+        "CheckFailedError",
+        "IntegrityError",
+        "RefusedError",
+        "UsageError",
+    ),
     "core.limits": ("Limits",),
+    "core.policy": ("Policy",),
     "core.results": ("PathResult",),
     "core.states": ("Absent", "Database", "Directory", "File", "Symlink", "Unknown"),
     "environment": ("default_settings", "open_workspace"),
     "evidence.diffs": ("FileDiff",),
+    "evidence.items": ("Item",),
+    "evidence.provenance": ("Revision",),
+    "evidence.report": ("Report", "Review"),
+    "govern.rollback": ("RollbackPlan",),
     "govern.undo": ("UndoPlan", "UndoResult"),
     "store.history": ("SessionInfo", "StepInfo"),
-    "workspace.session": ("Session", "Step"),
+    "store.patches": ("Patch",),
+    "workspace.session": ("Session",),
+    "workspace.step": ("Step",),
     "workspace.settings": ("Settings",),
     "workspace.workspace": ("Workspace",),
 }

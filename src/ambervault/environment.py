@@ -39,11 +39,19 @@ def default_settings() -> Settings:
         limits=limits,
         user_home=os.path.expanduser("~"),
         secrets=secrets_in_environment(os.environb.items()),
+        umask=_umask(),
+        within_session=os.environ.get("AMBER_SESSION"),
     )
 
 
 def _tier(variable: str) -> str:
     return os.path.expanduser(os.environ.get(variable, ""))
+
+
+def _umask() -> int:
+    umask = os.umask(0o077)  # it can be read only by setting it
+    os.umask(umask)
+    return umask
 
 
 def _user_name() -> str:

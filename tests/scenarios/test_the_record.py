@@ -19,11 +19,11 @@ TAMPERING = {
     "reordered": (lambda lines: [*lines[:2], lines[3], lines[2], *lines[4:]], 3),
     "extra field": (lambda lines: [*lines[:2], b'{"x":1,' + lines[2][1:], *lines[3:]], 3),
     "respaced": (lambda lines: [*lines[:2], b"{ " + lines[2][1:], *lines[3:]], 3),
-    "last edited": (lambda lines: [*lines[:-1], lines[-1].replace(b":0,", b":1,")], 6),
-    "tail cut": (lambda lines: lines[:-2], 5),
-    "cut mid-line": (lambda lines: [*lines[:-1], lines[-1][:20]], 6),
+    "last edited": (lambda lines: [*lines[:-1], lines[-1].replace(b":0,", b":1,")], 7),
+    "tail cut": (lambda lines: lines[:-2], 6),
+    "cut mid-line": (lambda lines: [*lines[:-1], lines[-1][:20]], 7),
     "emptied": (lambda lines: [], 1),
-    "rubbish added": (lambda lines: [*lines, b"\xff\n"], 7),
+    "rubbish added": (lambda lines: [*lines, b"\xff\n"], 8),
 }
 
 
@@ -48,7 +48,7 @@ def test_a_damaged_record_can_be_read_but_not_written(recorded):
 
 def test_an_event_of_an_unknown_type_stops_a_writer(recorded):
     last = recorded.ledger.read_bytes().splitlines(True)[-1]
-    event = {"event": "from_the_future", "seq": 7, "prev": digest(last), "at": "", "session": None}
+    event = {"event": "from_the_future", "seq": 8, "prev": digest(last), "at": "", "session": None}
     with recorded.ledger.open("a") as ledger:
         ledger.write(json.dumps(event) + "\n")
 

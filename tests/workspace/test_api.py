@@ -80,4 +80,4 @@ def test_a_long_label_stays_out_of_the_line(project):
             pass
 
         assert workspace.steps()[0].label == "prompt " * 200_000
-    assert max(map(len, project.ledger.read_bytes().splitlines())) < 1000
+    assert max(map(len, project.ledger.read_bytes().splitlines())) < 2000

@@ -10,9 +10,16 @@ from ambervault.capture.scope import Scope
 from ambervault.core import git, paths
 from ambervault.core.attribution import attribute
 from ambervault.core.changes import Change, ChangeKind
-from ambervault.core.events import AnyEvent, BaselineCaptured, ChangesRecorded, HeadMoved
+from ambervault.core.events import (
+    AnyEvent,
+    BaselineCaptured,
+    ChangesRecorded,
+    HeadMoved,
+    PolicyViolated,
+)
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
+from ambervault.core.policy import violations
 from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, same
 from ambervault.store import identity
 from ambervault.store.history import StepInfo
@@ -159,13 +166,18 @@ def _change_events(
     beacons = [store.layout.beacon(step.session, step.step) for step in steps]
     in_doubt = any(Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon) for beacon in beacons)
     sessions = {step.session for step in steps}
-    return [
+    session = next(iter(sessions)) if len(sessions) == 1 else None
+    recorded: list[AnyEvent] = [
         ChangesRecorded(
-            session=next(iter(sessions)) if len(sessions) == 1 else None,
+            session=session,
             attribution=attribute(steps, in_doubt=in_doubt),
             steps=steps,
+            decisions=tuple(step.decision for step in running),
             changes=group,
         )
         for group in (by_git, changes)
         if group
     ]
+    if running and (found := violations(store.index.position.policy, [*by_git, *changes])):
+        recorded.append(PolicyViolated(session=session, steps=steps, violations=found))
+    return recorded

@@ -15,7 +15,7 @@ from ambervault.core import paths
 from ambervault.core.changes import Change
 from ambervault.core.git import Head
 from ambervault.core.limits import MAX_TEXT_BYTES
-from ambervault.core.states import ABSENT, Absent, Directory, File, State, Symlink
+from ambervault.core.states import ABSENT, Absent, Directory, File, State, Symlink, with_executable
 from ambervault.core.unified import blob_id
 from ambervault.store.objects import Batch
 from ambervault.store.store import Store
@@ -123,11 +123,9 @@ def _checked_out(
     if content is None or content.startswith(_LFS):
         return None
     like = next((state for state in (change.before, change.after) if isinstance(state, File)), None)
-    mode = like.mode & ~0o111 if like else 0o644
-    if blob.mode & 0o100:
-        mode |= (mode & 0o444) >> 2
     if like and like.size <= MAX_TEXT_BYTES and b"\r" not in content and b"\0" not in content:
         model = store.objects.read(like.sha256)
         if 0 < model.count(b"\r\n") == model.count(b"\n"):  # git converts line ends here
             content = content.replace(b"\n", b"\r\n")
-    return File(batch.add_bytes(content), len(content), mode)
+    file = File(batch.add_bytes(content), len(content), like.mode if like else 0o644)
+    return with_executable(file, bool(blob.mode & 0o100))

@@ -10,6 +10,7 @@ from ambervault.core.changes import StepId
 from ambervault.core.errors import AmberError, RefusedError, UsageError
 from ambervault.core.events import (
     GapRecorded,
+    PolicyDecided,
     SessionKind,
     SessionStarted,
     StepFinished,
@@ -35,14 +36,26 @@ def check_name(kind: str, name: str) -> None:
 
 
 def new_session(
-    store: Store, kind: SessionKind, name: str | None, owner: str, intent: str, limits: Limits
+    store: Store,
+    kind: SessionKind,
+    name: str | None,
+    owner: str,
+    intent: str,
+    limits: Limits,
+    target: str | None = None,
 ) -> SessionStarted:
     """Return the event that starts a session. `intent` must have been masked."""
     session = os.urandom(5).hex()
     while store.history.starting_with(session):
         session = os.urandom(5).hex()
     return SessionStarted(
-        session=session, kind=kind, name=name, owner=owner, intent=intent, limits=limits
+        session=session,
+        kind=kind,
+        name=name,
+        owner=owner,
+        intent=intent,
+        limits=limits,
+        target=target,
     )
 
 
@@ -59,15 +72,15 @@ def take_baseline(store: Store, limits: Limits, *, fresh: bool, progress: Progre
         )
     states = (store.tree.state(path) for path in store.tree.landmarks("unknown"))
     if any(isinstance(state, Unknown) and state.reason == "no_space" for state in states):
-        raise _no_room(limits)
+        raise no_room(limits)
 
 
 def _require_room(store: Store, limits: Limits) -> None:
     if files.free_bytes(store.objects.folder) < limits.free_bytes:
-        raise _no_room(limits)
+        raise no_room(limits)
 
 
-def _no_room(limits: Limits) -> RefusedError:
+def no_room(limits: Limits) -> RefusedError:
     return RefusedError(
         "low_space",
         f"Recording would leave under {limits.free_bytes // MIB} MiB free on the vault's disk.",
@@ -75,20 +88,25 @@ def _no_room(limits: Limits) -> RefusedError:
     )
 
 
-def open_step(store: Store, session: SessionInfo, label: str) -> tuple[StepId, Beacon]:
+def open_step(
+    store: Store, session: SessionInfo, label: str, decision: PolicyDecided, patch: str | None
+) -> tuple[StepId, Beacon]:
     """Open a step on the baseline just taken. It is open until finished, or its beacon dies."""
     step = StepId(session.id, session.steps + 1)
     head = store.history.head(paths.ROOT)
     beacon = Beacon(store.layout.beacon(step.session, step.step))
     try:
         store.append(
+            decision,
             StepStarted(
+                decision=decision.decision,
+                patch=patch,
                 session=step.session,
                 step=step.step,
                 label=label,
                 branch=head.branch if head else None,
                 head=head.commit if head else None,
-            )
+            ),
         )
     except BaseException:
         beacon.release()

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 
 from ambervault.core.selection import StepNumber
 
@@ -34,3 +35,15 @@ def add_paths(parser: ArgumentParser) -> None:
 def add_confirmation(parser: ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     parser.add_argument("-n", "--dry-run", action="store_true", help="stop at the preview")
+
+
+class Actions:
+    """The second word of a command such as `amber patch`, and the function that each runs."""
+
+    def __init__(self, parser: ArgumentParser) -> None:
+        self._parsers = parser.add_subparsers(metavar="ACTION", required=True, prog=parser.prog)
+
+    def add(self, name: str, function: Callable[..., int], summary: str) -> ArgumentParser:
+        parser = self._parsers.add_parser(name, help=summary, description=f"{summary}.")
+        parser.set_defaults(action=function)
+        return parser

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable
 
 from ambervault.cli.output import Output
-from ambervault.core.errors import AmberError, IntegrityError
+from ambervault.core.errors import AmberError, IntegrityError, RefusedError
+from ambervault.core.limits import MIB
 from ambervault.environment import default_settings
 from ambervault.workspace.workspace import Workspace
 
@@ -52,6 +53,28 @@ class Context:
 
     def confirm(self, question: str) -> bool:
         return self.ask(f"{question} [y/N]").lower() in ("y", "yes")
+
+    def read_input(self, limit: int) -> bytes:
+        """Read standard input, and refuse more than `limit` bytes without taking them all in."""
+        if os.isatty(0):
+            self.output.note("Reading from the terminal. End with Ctrl-D.")
+        chunks, size = [], 0
+        while chunk := sys.stdin.buffer.read(MIB):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > limit:
+                raise RefusedError(
+                    "too_large", f"The input is over {limit:,} bytes.", "See docs/patches.md."
+                )
+        return b"".join(chunks)
+
+    def go_ahead(self, question: str) -> bool:
+        """Ask for confirmation of a preview. With no terminal to ask on, the answer is no."""
+        if not self.can_ask:
+            self.output.note("Nothing was changed. Add --yes to go ahead.")
+            return False
+        if not (confirmed := self.confirm(question)):
+            self.output.line("Nothing was changed.")
+        return confirmed
 
     def close(self) -> None:
         if self._workspace:

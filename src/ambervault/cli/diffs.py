@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+import msgspec
+
 from ambervault.cli.output import Cell, Output, Style, plural
 from ambervault.cli.states import describe
 from ambervault.core import unified
@@ -87,3 +89,14 @@ class DiffPrinter:
         for line in lines:
             text = line[:-1].decode("utf-8", "surrogateescape")
             self._output.line((text, style or _STYLES.get(line[:1])))
+
+
+def documents(diffs: Iterable[FileDiff], *, hunks: bool) -> Iterator[dict[str, object]]:
+    for diff in diffs:
+        yield msgspec.structs.asdict(diff) | {
+            "hunks": [
+                msgspec.structs.asdict(hunk)
+                | {"lines": [line.decode("utf-8", "backslashreplace") for line in hunk.lines]}
+                for hunk in (diff.hunks if hunks else ())
+            ]
+        }

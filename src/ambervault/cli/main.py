@@ -26,7 +26,17 @@ COMMANDS = {
         "sessions": "List the sessions",
         "log": "List a session's steps, or one path's history",
         "cat": "Print the verified bytes of any archived state",
-        "audit": "Check the record",
+    },
+    "Control": {
+        "patch": "Propose, approve, apply and roll back patches",
+        "policy": "Show or set the rules, or explain a decision",
+        "session": "Start, review, freeze or end a session",
+    },
+    "Audit": {
+        "audit": "Print a session's events, or verify or seal the record",
+        "report": "Report a session's files, commands, violations and gaps",
+        "items": "Print a session as a stream for other programs",
+        "watch": "Follow what is recorded, as it happens",
     },
     "Set-up": {
         "adopt": "Give a recreated folder the history of the one before it",
@@ -38,7 +48,7 @@ _SUMMARIES = {name: text for group in COMMANDS.values() for name, text in group.
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None = None, **options: object) -> None:
+    def __init__(self, prog: str, description: str | None = None, **_: object) -> None:
         super().__init__(
             prog,
             description=description,

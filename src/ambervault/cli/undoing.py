@@ -62,18 +62,14 @@ def take_back(
         _preview(output, plan, session, verb)
     if arguments.dry_run or plan.status == "nothing":
         return status
-    if not context.can_ask:
-        output.note("Nothing was changed. Add --yes to go ahead.")
-        return REFUSED
-    if plan.changes and not context.confirm(f"{verb.capitalize()} this?"):
-        output.line("Nothing was changed.")
+    if (plan.changes or not context.can_ask) and not context.go_ahead(f"{verb.capitalize()} this?"):
         return REFUSED
     result = workspace.apply(plan)
     return _finish(context, result, verb, listed=result.paths == plan.paths)
 
 
 def _preview(output: Output, plan: UndoPlan, session: SessionInfo, verb: str) -> None:
-    what = f"{session.name or session.id} ({shorten(session.label)})"
+    what = f"{session.title} ({shorten(session.label)})"
     if plan.status == "nothing":
         output.line(f"Nothing to {verb} in {what}.")
     else:

@@ -1,6 +1,6 @@
 """The hash chain: turning events into lines, and checking lines on the way back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 
 import msgspec
@@ -9,9 +9,11 @@ from ambervault.core.errors import AmberError, IntegrityError
 from ambervault.core.events import FORMAT_VERSION, AnyEvent, WorkspaceCreated
 
 MAX_LINE_BYTES = 1 << 20
-DAMAGE_HINT = "Treat this as an incident. Reading still works; see docs/security.md."
+DAMAGE_HINT = (
+    "Treat this as an incident. Reading still works. `amber audit seal` starts a new ledger."
+)
 
-_decoder = msgspec.json.Decoder(AnyEvent)
+decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(AnyEvent).decode
 
 
 class Link(msgspec.Struct, frozen=True, gc=False):
@@ -50,7 +52,6 @@ def follow(
     unterminated last line is not part of the chain.
     """
     seq, digest, offset = start.seq, start.sha256, start.offset
-    decode = _decoder.decode
     for line in lines:
         if line[-1:] != b"\n" and len(line) < MAX_LINE_BYTES:
             break
@@ -72,6 +73,17 @@ def follow(
         yield event, Link(seq, digest, offset)
     if seq < max(witness.seq, 1):
         raise broken(seq + 1, f"the ledger ends, but it had {max(witness.seq, 1)} events")
+
+
+def read_one(line: bytes, seq: int) -> AnyEvent:
+    """Read a line that is known to be in the chain, without following the chain to it."""
+    try:
+        event = decode(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise _unreadable(seq, line, error) from None
+    if event.seq != seq:
+        raise broken(seq, f"event {event.seq} is in its place")
+    return event
 
 
 def broken(line: int, why: str) -> IntegrityError:

@@ -7,9 +7,11 @@ from typing import Literal
 import msgspec
 
 from ambervault.core import git
-from ambervault.core.states import Record, State, same
+from ambervault.core.states import Absent, Record, State, same
 
 Attribution = Literal["gated", "declared", "traced", "inferred", "ambiguous", "ungated"]
+
+ChangeStatus = Literal["added", "modified", "deleted"]
 
 ChangeKind = Literal[
     "work",  # an ordinary change
@@ -34,6 +36,12 @@ class Change(Record, frozen=True, gc=False):
     @property
     def is_noop(self) -> bool:
         return same(self.before, self.after)
+
+    @property
+    def status(self) -> ChangeStatus:
+        if isinstance(self.before, Absent):
+            return "added"
+        return "deleted" if isinstance(self.after, Absent) else "modified"
 
     @property
     def is_repository(self) -> bool:

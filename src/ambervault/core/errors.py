@@ -18,6 +18,10 @@ class AmberError(Exception):
         return self.message
 
 
+class CheckFailedError(AmberError):
+    """A patch's check did not pass."""
+
+
 class UsageError(AmberError):
     """The request makes no sense as it was given."""
 

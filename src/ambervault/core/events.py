@@ -5,12 +5,15 @@ from typing import Literal
 from ambervault.core.changes import Attribution, Change, StepId
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
+from ambervault.core.policy import Effect, Policy, Violation
 from ambervault.core.results import PathResult
 from ambervault.core.states import Record, State
 
 FORMAT_VERSION = 1
 
 SessionKind = Literal["agent", "undo", "redo"]
+SessionState = Literal["open", "frozen", "ended"]
+Action = Literal["run", "propose", "apply", "rollback", "undo", "redo"]
 
 
 class Stored(Record, frozen=True):
@@ -36,6 +39,13 @@ class Binding(Record, frozen=True):
         return self.path == other.path or (self.birth != 0 and self.filesystem == other.filesystem)
 
 
+class Sealed(Record, frozen=True):
+    """Names the damaged ledger that a new one follows. It has no digest if it was missing."""
+
+    sha256: str | None
+    damage: str
+
+
 class Write(Record, frozen=True, gc=False):
     """One entry of a transaction's intent."""
 
@@ -59,6 +69,7 @@ class WorkspaceCreated(Event, frozen=True, kw_only=True, tag="workspace_created"
     format: int
     workspace: str
     binding: Binding
+    sealed: Sealed | None = None
 
 
 class WorkspaceBound(Event, frozen=True, kw_only=True, tag="workspace_bound"):
@@ -72,13 +83,64 @@ class SessionStarted(Event, frozen=True, kw_only=True, tag="session_started"):
     owner: str
     intent: str | Stored
     limits: Limits
+    target: str | None = None
+    """For an undo or a redo: the session that it takes back."""
+
+
+class SessionStateChanged(Event, frozen=True, kw_only=True, tag="session_state_changed"):
+    state: SessionState
+    by: str
+
+
+class PolicyChanged(Event, frozen=True, kw_only=True, tag="policy_changed"):
+    policy: Policy
+    by: str
+
+
+class PolicyDecided(Event, frozen=True, kw_only=True, tag="policy_decided"):
+    decision: str
+    action: Action
+    subject: str
+    effect: Effect
+    rule: str
+    reason: str
+    policy: int
+    """The `seq` of the policy in force, or 0 for the default."""
+    approved_by: str | None
+
+
+class PolicyViolated(Event, frozen=True, kw_only=True, tag="policy_violated"):
+    steps: tuple[StepId, ...]
+    violations: list[Violation] | Stored
+
+
+class PatchProposed(Event, frozen=True, kw_only=True, tag="patch_proposed"):
+    patch: str
+    decision: str
+    effect: Effect
+    intent: str | Stored
+    changes: list[Change] | Stored
+
+
+class PatchApproved(Event, frozen=True, kw_only=True, tag="patch_approved"):
+    patch: str
+    by: str
+
+
+class PatchChecked(Event, frozen=True, kw_only=True, tag="patch_checked"):
+    patch: str
+    exit_status: int | None
+    output: Stored | None
 
 
 class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
     step: int
     label: str | Stored
+    decision: str
     branch: str | None
     head: str | None
+    patch: str | None = None
+    """The patch that this step checks."""
 
 
 class StepFinished(Event, frozen=True, kw_only=True, tag="step_finished"):
@@ -97,6 +159,7 @@ class BaselineCaptured(Event, frozen=True, kw_only=True, tag="baseline_captured"
 class ChangesRecorded(Event, frozen=True, kw_only=True, tag="changes_recorded"):
     attribution: Attribution
     steps: tuple[StepId, ...]
+    decisions: tuple[str, ...]
     changes: list[Change] | Stored
 
 
@@ -108,12 +171,18 @@ class HeadMoved(Event, frozen=True, kw_only=True, tag="head_moved"):
 class TransactionPrepared(Event, frozen=True, kw_only=True, tag="transaction_prepared"):
     step: int
     label: str | Stored
+    decision: str
     digest: str
     writes: list[Write] | Stored
+    patch: str | None = None
+    check: str | None = None
+    """The command that must pass, or the patch is rolled back."""
 
 
 class TransactionCommitted(Event, frozen=True, kw_only=True, tag="transaction_committed"):
     step: int
+    decision: str
+    patch: str | None
     changes: list[Change] | Stored
 
 
@@ -132,12 +201,13 @@ class UndoIncomplete(Event, frozen=True, kw_only=True, tag="undo_incomplete"):
 
 class RequestRefused(Event, frozen=True, kw_only=True, tag="request_refused"):
     request: str
+    patch: str | None = None
     code: str
     message: str
 
 
 class GapRecorded(Event, frozen=True, kw_only=True, tag="gap_recorded"):
-    reason: Literal["owner_lost", "torn_write"]
+    reason: Literal["owner_lost", "torn_write", "ledger_sealed"]
     evidence: Stored | None = None
 
 
@@ -149,6 +219,13 @@ AnyEvent = (
     WorkspaceCreated
     | WorkspaceBound
     | SessionStarted
+    | SessionStateChanged
+    | PolicyChanged
+    | PolicyDecided
+    | PolicyViolated
+    | PatchProposed
+    | PatchApproved
+    | PatchChecked
     | StepStarted
     | StepFinished
     | BaselineCaptured

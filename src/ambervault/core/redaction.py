@@ -118,10 +118,14 @@ class Redactor:
         values = {value for value in known if len(value) >= _MIN_KNOWN}
         self._known = sorted(values, key=len, reverse=True)
 
-    def mask(self, content: bytes, path: str = "") -> bytes:
-        """Mask a file's content. In an environment file, every value counts as a secret."""
+    def mask_known(self, content: bytes) -> bytes:
         for value in self._known:
             content = content.replace(value, _mask_lines(value))
+        return content
+
+    def mask(self, content: bytes, path: str = "") -> bytes:
+        """Mask a file's content. In an environment file, every value counts as a secret."""
+        content = self.mask_known(content)
         if is_env_file(path):
             content = _compiled(_ASSIGNMENT).sub(_mask_match, content)
         lower = content.lower()

@@ -4,6 +4,7 @@ import hashlib
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -82,6 +83,14 @@ INSIDE_UNKNOWN = Unknown("inside_unknown")
 
 def file_of(content: bytes, mode: int) -> File:
     return File(hashlib.sha256(content).hexdigest(), len(content), mode)
+
+
+def with_executable(file: File, executable: bool) -> File:
+    """Set git's one bit of mode, for whoever may read the file."""
+    if executable == bool(file.mode & 0o100):
+        return file
+    mode = file.mode | (file.mode & 0o444) >> 2 if executable else file.mode & ~0o111
+    return replace(file, mode=mode)
 
 
 def same_content(one: File, other: File) -> bool:

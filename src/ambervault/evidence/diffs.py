@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from ambervault.core import paths, unified
-from ambervault.core.changes import Attribution, Change, RecordedChange, net_changes
+from ambervault.core.changes import Attribution, Change, ChangeStatus, net_changes
 from ambervault.core.diff import diff_lines, split_lines
 from ambervault.core.redaction import Redactor, is_env_file
 from ambervault.core.renames import Renames
@@ -20,7 +20,7 @@ class FileDiff(Record, frozen=True, kw_only=True, omit_defaults=False):
     path: str
     source: str
     """The path that it had before. It differs from `path` in a rename."""
-    status: Literal["added", "modified", "deleted", "renamed"]
+    status: ChangeStatus | Literal["renamed"]
     form: Form
     attribution: Attribution
     before: State
@@ -39,14 +39,15 @@ class Differ:
         self._contents = contents
         self._redactor = redactor
 
-    def diffs(self, history: Iterable[RecordedChange], only: Collection[str]) -> Iterator[FileDiff]:
+    def diffs(
+        self, history: Iterable[tuple[Change, Attribution]], only: Collection[str]
+    ) -> Iterator[FileDiff]:
         changes: defaultdict[str, list[Change]] = defaultdict(list)
         known: dict[str, Attribution] = {}
-        for recorded in history:
-            change = recorded.change
+        for change, attribution in history:
             changes[change.path].append(change)
             if known.get(change.path) != "ambiguous":
-                known[change.path] = recorded.attribution
+                known[change.path] = attribution
         nets = {path: self._net(own) for path, own in changes.items()}
         ends = {path: runs for path, runs in nets.items() if len(runs) == 1 and _is_an_end(runs[0])}
         renames = Renames(ends, self._contents)
@@ -99,7 +100,7 @@ class Differ:
         return FileDiff(
             path=change.path,
             source=source,
-            status=_status(change, source),
+            status=change.status if source == change.path else "renamed",
             form=form,
             attribution=attribution,
             before=before,
@@ -130,11 +131,3 @@ class Differ:
 
 def _is_an_end(change: Change) -> bool:
     return isinstance(change.before, Absent) or isinstance(change.after, Absent)
-
-
-def _status(change: Change, source: str) -> Literal["added", "modified", "deleted", "renamed"]:
-    if source != change.path:
-        return "renamed"
-    if isinstance(change.before, Absent):
-        return "added"
-    return "deleted" if isinstance(change.after, Absent) else "modified"

@@ -12,14 +12,17 @@ from ambervault.core.errors import AmberError, IntegrityError, RefusedError
 from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPrepared, Write
 from ambervault.core.results import PathResult
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
-from ambervault.govern import databases
+from ambervault.govern import databases, decisions
+from ambervault.govern.decisions import Mandate
 from ambervault.govern.live import Sight, look
 from ambervault.govern.recovery import roll_back
-from ambervault.govern.writer import OPEN_FOR_WRITING, Writer
+from ambervault.govern.writer import OPEN_FOR_WRITING, RACED, Writer
 from ambervault.store import identity
 from ambervault.store.objects import Batch
 from ambervault.store.store import Store
 from ambervault.system.handles import Handles
+
+_CHANGED = "it has changed since the plan was made"
 
 
 class PlanConflictError(RefusedError):
@@ -30,6 +33,7 @@ class PlanConflictError(RefusedError):
         more = f", and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
         super().__init__("conflict", f"{first.path}: {first.reason}{more}.", "Nothing was changed.")
         self.conflicts = conflicts
+        self.is_stale = any(conflict.reason in (_CHANGED, RACED) for conflict in conflicts)
 
 
 class Transaction:
@@ -63,8 +67,18 @@ class Transaction:
         if conflicts:
             raise PlanConflictError(conflicts)
 
-    def commit(self, step: StepId, label: str, first: Sequence[AnyEvent] = ()) -> None:
+    def commit(
+        self,
+        step: StepId,
+        label: str,
+        mandate: Mandate,
+        *,
+        first: Sequence[AnyEvent] = (),
+        patch: str | None = None,
+        check: str | None = None,
+    ) -> None:
         """Apply the plan as `step`. The events in `first` are appended with the intent."""
+        decisions.enforce(self._store, step.session, mandate)
         store = self._store
         batch = Batch(store.objects, len(self._contents))
         for change in self._writing.values():
@@ -72,7 +86,11 @@ class Transaction:
                 batch.add_bytes(self._contents[change.after.sha256])
         store.publish(batch)
         writes = list(self._writes())
+        decision = decisions.decide(store, step.session, mandate, behind=len(first))
         intent = TransactionPrepared(
+            decision=decision.decision,
+            patch=patch,
+            check=check,
             session=step.session,
             step=step.step,
             label=label,
@@ -80,15 +98,21 @@ class Transaction:
             writes=writes,
         )
         try:
-            # 3. Record the intent, with every temporary path.
-            store.append(*first, intent)
+            # 3. Record the decision, and the intent with every temporary path.
+            store.append(*first, decision, intent)
             # 4. Write, checking each precondition again at the write. Read back, and sync.
             Writer(store, writes, _stop).run()
             if paths.ROOT in self._writing:
                 identity.confirm_folder(store)
             # 5. Record the outcome. That is the commit.
             store.append(
-                TransactionCommitted(session=step.session, step=step.step, changes=self._changes)
+                TransactionCommitted(
+                    session=step.session,
+                    step=step.step,
+                    decision=decision.decision,
+                    patch=patch,
+                    changes=self._changes,
+                )
             )
         except PlanConflictError as error:
             roll_back(store, "conflict", tuple(error.conflicts))
@@ -106,7 +130,7 @@ class Transaction:
         if isinstance(before, Unknown) or isinstance(after, Unknown):
             return "it is not captured"
         if not same(sight.state, before):
-            return "it has changed since the plan was made"
+            return _CHANGED
         if isinstance(before, Database):
             sidecars = native.sidecars_of(self._store.absolute(change.path))
             if isinstance(after, Database) and (sidecars or sight.in_use is not False):

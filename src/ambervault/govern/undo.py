@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from stat import S_ISREG
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from ambervault.capture.steps import new_session
 from ambervault.core import git, paths
 from ambervault.core.changes import Change, StepId, plan_digest
 from ambervault.core.errors import RefusedError
-from ambervault.core.events import AnyEvent, SessionKind, UndoIncomplete
+from ambervault.core.events import AnyEvent, UndoIncomplete
 from ambervault.core.git import HeadMove
 from ambervault.core.limits import Limits
 from ambervault.core.results import PathResult, Status
@@ -19,6 +19,7 @@ from ambervault.core.reversal import Contents
 from ambervault.core.selection import Selection, UndoRequest
 from ambervault.core.states import Record, State, Unknown
 from ambervault.core.undo import Draft, plan_undo
+from ambervault.govern.decisions import BY_AUTHORITY, Mandate
 from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.store import lookup
 from ambervault.store.history import SessionInfo, StepInfo
@@ -84,7 +85,7 @@ class Undo:
         self._steps = lookup.find_steps(
             store.history, self._session, request.step, request.from_step
         )
-        self._kind: SessionKind = "redo" if self._session.kind == "undo" else "undo"
+        self._kind: Literal["undo", "redo"] = "redo" if self._session.kind == "undo" else "undo"
         self._request = _pinned(request, self._session, self._steps)
         _require_finished(self._steps)
         self._contents = Contents(store.objects.read)
@@ -121,11 +122,20 @@ class Undo:
         while draft.changes:
             first: list[AnyEvent] = []
             if undo is None:
-                first.append(new_session(self._store, self._kind, None, owner, "", self._limits))
+                first.append(
+                    new_session(
+                        self._store, self._kind, None, owner, "", self._limits, self._session.id
+                    )
+                )
                 undo = first[0].session
             number += 1
             try:
-                transaction.commit(StepId(undo or "", number), self._label(), first)
+                transaction.commit(
+                    StepId(undo or "", number),
+                    self._label(),
+                    Mandate(self._kind, BY_AUTHORITY),
+                    first=first,
+                )
                 break
             except PlanConflictError as error:
                 # The rest goes ahead as it was planned. Nothing is read afresh.
@@ -153,7 +163,7 @@ class Undo:
         request = self._request
         part = f" step {request.step}" if request.step else ""
         part += f" from step {request.from_step}" if request.from_step else ""
-        return f"{self._kind} {self._session.name or self._session.id}{part}"
+        return f"{self._kind} {self._session.title}{part}"
 
     def _repositories(self) -> list[str]:
         return [paths.split(path)[0] for path in self._store.tree.landmarks("git")]

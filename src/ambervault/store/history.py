@@ -8,7 +8,7 @@ import msgspec
 
 from ambervault.core import paths
 from ambervault.core.changes import Attribution, Change, RecordedChange, StepId
-from ambervault.core.events import SessionKind
+from ambervault.core.events import SessionKind, SessionState
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
 from ambervault.core.redaction import is_env_file
@@ -49,10 +49,16 @@ class SessionInfo(Record, frozen=True, omit_defaults=False):
     started_at: str
     seq: int
     limits: Limits
+    target: str | None
+    state: SessionState = "open"
     steps: int = 0
     changes: int = 0
     label: str = ""
     """That of its newest step."""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.id
 
 
 class StepInfo(Record, frozen=True, omit_defaults=False):
@@ -61,6 +67,8 @@ class StepInfo(Record, frozen=True, omit_defaults=False):
     label: str
     started_at: str
     start_seq: int
+    decision: str
+    patch: str | None
     branch: str | None = None
     head: str | None = None
     outcome: StepOutcome = "running"
@@ -93,6 +101,11 @@ class History:
         self._db.execute(
             "INSERT INTO sessions VALUES (?, ?, ?, NULL, NULL, NULL, ?)",
             (session.id, session.name, session.kind, _encode(session)),
+        )
+
+    def put_session(self, session: SessionInfo) -> None:
+        self._db.execute(
+            "UPDATE sessions SET body = ? WHERE id = ?", (_encode(session), session.id)
         )
 
     def _sessions(self, clause: str, *values: object) -> Iterator[SessionInfo]:
@@ -186,9 +199,7 @@ class History:
                 "UPDATE steps SET body = ? WHERE session = ? AND number = ?",
                 (_encode(step), step.session, step.step),
             )
-            self._db.execute(
-                "UPDATE sessions SET body = ? WHERE id = ?", (_encode(session), session.id)
-            )
+            self.put_session(session)
         for change in changes:
             if change.reverses:
                 self._mark_reversed(change)
@@ -254,6 +265,10 @@ class History:
             "SELECT body FROM changes WHERE path = ? AND seq > ? ORDER BY seq DESC", (path, since)
         )
         return (_change(body) for (body,) in rows)
+
+    def last_change_to(self, path: str) -> int:
+        query = "SELECT coalesce(max(seq), 0) FROM changes WHERE path = ?"
+        return int(self._db.execute(query, (path,)).fetchone()[0])
 
     def last_folder_mode(self, path: str) -> int:
         states = (change.before for change in self._newest_first(path, 0))

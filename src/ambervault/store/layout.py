@@ -33,5 +33,8 @@ class Layout:
         self.index = self.operational + b"/index.sqlite"
         self.beacons = self.operational + b"/steps"
 
+    def sealed(self, sha256: str) -> bytes:
+        return b"%s/sealed-%s.jsonl" % (self.forensic, sha256.encode())
+
     def beacon(self, session: str, step: int) -> bytes:
         return b"%s/%s.%d" % (self.beacons, session.encode(), step)

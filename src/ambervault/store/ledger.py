@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -27,15 +27,25 @@ def timestamp(nanoseconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{rest // 1000:06}Z"
 
 
+def _chained(link: Link, events: Sequence[AnyEvent]) -> tuple[list[tuple[AnyEvent, Link]], bytes]:
+    now = timestamp(time.time_ns())
+    chained, lines = [], []
+    for event in events:
+        completed, line, link = chain.extend(link, event, now)
+        chained.append((completed, link))
+        lines.append(line)
+    return chained, b"".join(lines)
+
+
 class Ledger:
     def __init__(self, path: bytes) -> None:
         self.path = path
 
-    def create(self, first: AnyEvent) -> None:
-        """Start the ledger. It appears with its first event, or not at all."""
-        _, line, _ = chain.extend(chain.START, first, timestamp(time.time_ns()))
+    def create(self, *events: AnyEvent) -> None:
+        """Start the ledger. It appears with its first events, or not at all."""
+        _, lines = _chained(chain.START, events)
         with files.opened(self.path + b".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as fd:
-            durable.write_all(fd, line)
+            durable.write_all(fd, lines)
             durable.sync(fd)
         os.rename(self.path + b".new", self.path)
         durable.sync_folder(os.path.dirname(self.path))
@@ -68,16 +78,18 @@ class Ledger:
             lines = iter(partial(file.readline, chain.MAX_LINE_BYTES), b"")
             yield from chain.follow(lines, witness, start)
 
+    def read_at(self, places: Iterable[tuple[int, int]]) -> Iterator[AnyEvent]:
+        """Yield the events with these numbers and offsets."""
+        with open(self.path, "rb") as file:
+            for seq, offset in places:
+                file.seek(offset)
+                yield chain.read_one(file.readline(chain.MAX_LINE_BYTES), seq)
+
     def append(self, end: Link, events: Sequence[AnyEvent]) -> list[tuple[AnyEvent, Link]]:
-        now = timestamp(time.time_ns())
-        appended, lines, link = [], [], end
-        for event in events:
-            completed, line, link = chain.extend(link, event, now)
-            appended.append((completed, link))
-            lines.append(line)
+        appended, lines = _chained(end, events)
         with files.opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
             try:
-                durable.write_all(fd, b"".join(lines))
+                durable.write_all(fd, lines)
                 durable.sync(fd)
             except OSError:
                 # Lines that may never reach the disk must not be built on. If this fails too,
@@ -103,5 +115,5 @@ class Ledger:
         return IntegrityError(
             "ledger_missing",
             f"This folder is under record, but its ledger is gone: {os.fsdecode(self.path)}.",
-            "Check AMBER_VAULT, or put the ledger back from a copy of the vault.",
+            "Check AMBER_VAULT, put the ledger back from a copy, or run `amber audit seal`.",
         )

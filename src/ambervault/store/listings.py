@@ -1,7 +1,8 @@
 """Long lists and texts, which events name by digest in place of holding them."""
 
+from collections.abc import Container
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import msgspec
 
@@ -18,18 +19,16 @@ _encoder = msgspec.json.Encoder()
 
 
 @cache
-def _storable_fields(kind: type) -> tuple[str, ...]:
+def storable_fields(kind: type) -> tuple[str, ...]:
     return tuple(
-        name
-        for name, annotation in kind.__annotations__.items()
-        if Stored in getattr(annotation, "__args__", ())
+        name for name, annotation in kind.__annotations__.items() if Stored in get_args(annotation)
     )
 
 
 def shorten(event: AnyEvent, batch: Batch) -> AnyEvent:
     """Move each long field of an event into an object."""
     moved = {}
-    for name in _storable_fields(type(event)):
+    for name in storable_fields(type(event)):
         value = getattr(event, name)
         if isinstance(value, list) and len(value) > _INLINE_ITEMS:
             content = _encoder.encode_lines(value)
@@ -41,8 +40,22 @@ def shorten(event: AnyEvent, batch: Batch) -> AnyEvent:
     return msgspec.structs.replace(event, **moved) if moved else event
 
 
+def lengthen(objects: Objects, event: AnyEvent, skip: Container[str] = ()) -> AnyEvent:
+    """Bring an event's long fields back from their objects."""
+    loaded: dict[str, object] = {}
+    for name in storable_fields(type(event)):
+        value = getattr(event, name)
+        if isinstance(value, Stored) and name not in skip:
+            long = get_args(type(event).__annotations__[name])[0]
+            if long is str:
+                loaded[name] = load_text(objects, value)
+            elif long is not Stored:
+                loaded[name] = load_list(objects, value, get_args(long)[0])
+    return msgspec.structs.replace(event, **loaded) if loaded else event
+
+
 def stored_in(event: AnyEvent) -> list[Stored]:
-    values = (getattr(event, name) for name in _storable_fields(type(event)))
+    values = (getattr(event, name) for name in storable_fields(type(event)))
     return [value for value in values if isinstance(value, Stored)]
 
 

@@ -8,7 +8,8 @@ from ambervault.store.history import History, SessionInfo, StepInfo
 def find_session(history: History, reference: str) -> SessionInfo:
     """Accept a name, an id, a unique prefix of either, or `last`."""
     if reference == "last":
-        session = next(history.latest("agent"), None)
+        idle = (session for session in history.newest(1) if session.kind == "agent")
+        session = next(history.latest("agent"), None) or next(idle, None)
         if session is None:
             raise AmberError(
                 "no_session", "No command has run here yet.", "Start with `amber run -- COMMAND`."
@@ -21,7 +22,7 @@ def find_session(history: History, reference: str) -> SessionInfo:
     matches = history.starting_with(reference)
     matches = [match for match in matches if match.id == reference] or matches
     if len(matches) > 1:
-        names = ", ".join(match.name or match.id for match in matches)
+        names = ", ".join(match.title for match in matches)
         raise UsageError(
             "ambiguous_session", f"{reference!r} could be any of: {names}.", "Type more of it."
         )
@@ -76,7 +77,7 @@ def find_steps(
     if not 1 <= number <= session.steps:
         raise AmberError(
             "unknown_step",
-            f"Session {session.name or session.id} has no step {given}.",
+            f"Session {session.title} has no step {given}.",
             f"`amber log {session.id}` lists its {session.steps}.",
         )
     return history.steps(session.id, number, session.steps if step is None else number)

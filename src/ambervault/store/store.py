@@ -1,8 +1,7 @@
 """One workspace's record, for as long as its lock is held."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -17,14 +16,13 @@ from ambervault.core.events import (
     Stored,
     WorkspaceBound,
 )
-from ambervault.store import database, listings
+from ambervault.store import listings
 from ambervault.store.history import History
 from ambervault.store.index import Index
-from ambervault.store.layout import Layout
 from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Batch, Objects
+from ambervault.store.projection import Projection
 from ambervault.store.tree import Stamp, Tree
-from ambervault.system import durable, files, locks
 
 
 class Store:
@@ -35,6 +33,7 @@ class Store:
         self.objects = objects
         self.ledger = Ledger(self.layout.ledger)
         self.index = index
+        self._projection = Projection(index, objects)
         self.damage: IntegrityError | None = None
         """Set when the ledger failed its checks. Reading still works, and writing raises it."""
         self.rebound: WorkspaceBound | None = None
@@ -81,12 +80,26 @@ class Store:
                 events, self.ledger.append(self.end, shortened), strict=True
             ):
                 # The index takes the event with its lists, to spare reading them back.
-                self.index.apply(replace(whole, seq=written.seq, at=written.at), link)
+                self._projection.apply(replace(whole, seq=written.seq, at=written.at), link)
                 if isinstance(written, WorkspaceBound):
                     self.rebound = written
             self.index.position.head = self.ledger.head(self.end)
         self.tree.restamp(stamps)
         self.index.commit()
+
+    def events(self, session: str | None, after: int, limit: int) -> list[AnyEvent]:
+        """Return the next events, or the next that concern a session."""
+        return self.events_at(self.index.journal.places(session, after, limit))
+
+    def events_at(self, places: Iterable[tuple[int, int]]) -> list[AnyEvent]:
+        found: list[AnyEvent] = []
+        try:
+            for event in self.ledger.read_at(places):
+                found.append(event)
+        except IntegrityError:
+            if not self.damage:  # otherwise what can be read is given, and marked as damaged
+                raise
+        return found
 
     def publish(self, batch: Batch) -> None:
         batch.publish()
@@ -118,51 +131,9 @@ class Store:
         for event, link in self.ledger.read(witness=seen):
             if link.seq > seen.seq:
                 try:
-                    self.index.apply(event, link)
+                    self._projection.apply(event, link)
                 except (ValueError, sqlite3.IntegrityError):
                     self.index.reload()
                     raise chain.broken(link.seq, "it contradicts the events before it") from None
                 if link.seq % 10_000 == 0:
                     self.index.commit()
-
-
-class Keeper:
-    """Opens one workspace's record, and keeps its index connected between locks."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.objects = Objects(layout)
-        self._index: Index | None = None
-
-    @contextmanager
-    def lock(self) -> Iterator[Store]:
-        if files.lstat(self.layout.forensic) is None:
-            raise Ledger(self.layout.ledger).missing()
-        with locks.locked(self.layout.forensic), locks.locked(self.layout.tiers.vault, shared=True):
-            try:
-                store = Store(self.objects, self._connect())
-                self.objects.sweep()
-                try:
-                    store.catch_up()
-                    yield store
-                except BaseException:
-                    self.objects.sweep()
-                    raise
-                self.objects.tidy()
-            except sqlite3.Error as error:
-                if database.is_corruption(error):
-                    self.close()
-                    database.discard(self.layout.index)
-                raise
-
-    def _connect(self) -> Index:
-        if self._index is None or not self._index.is_current():
-            self.close()
-            durable.make_folder(self.layout.beacons)
-            self._index = Index(self.layout.index, self.objects)
-        return self._index
-
-    def close(self) -> None:
-        if self._index is not None:
-            self._index.close()
-            self._index = None

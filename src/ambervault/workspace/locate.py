@@ -10,10 +10,10 @@ from ambervault.core import paths
 from ambervault.core.errors import AmberError, RefusedError
 from ambervault.core.events import Binding
 from ambervault.store import identity
+from ambervault.store.keeper import Keeper
 from ambervault.store.layout import Layout
 from ambervault.store.ledger import timestamp
 from ambervault.store.registry import Registry
-from ambervault.store.store import Keeper
 from ambervault.system import files
 from ambervault.workspace.settings import Settings
 

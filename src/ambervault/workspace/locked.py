@@ -1,31 +1,38 @@
 """The workspace while its lock is held. Capture and writes can be reached only through this."""
 
-import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 
 from ambervault.capture import steps
 from ambervault.capture.advance import advance
 from ambervault.capture.reader import Progress
-from ambervault.capture.secrets import redactor_for
+from ambervault.capture.secrets import Scrubber
+from ambervault.core import policy
 from ambervault.core.changes import StepId
 from ambervault.core.errors import RefusedError, UsageError
 from ambervault.core.events import RequestRefused
-from ambervault.core.redaction import Redactor
-from ambervault.store import identity
+from ambervault.govern import decisions
+from ambervault.govern.authority import Caller
+from ambervault.govern.decisions import Mandate, PolicyError
+from ambervault.store import identity, lookup
 from ambervault.store.history import SessionInfo
-from ambervault.store.store import Keeper, Store
+from ambervault.store.keeper import Keeper
+from ambervault.store.store import Store
 from ambervault.system.locks import Beacon
 from ambervault.workspace.settings import Settings
 
 Label = str | Sequence[str]
-"""What a step does: a description, or the words of a command."""
+"""What a step does: a description, a shell script, or the words of a command."""
+
+_MAX_MESSAGE = 2000
 
 
 class LockedWorkspace:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store = store
         self.settings = settings
+        self.caller = Caller(settings.tiers, settings.owner, settings.within_session)
         self._has_baseline = False
 
     @classmethod
@@ -35,6 +42,7 @@ class LockedWorkspace:
     ) -> Iterator["LockedWorkspace"]:
         """Take the lock, replay the ledger's tail, and clear up after whoever died."""
         with keeper.lock() as store:
+            locked = cls(store, settings)
             if not store.damage:
                 identity.follow_move(store, root)
                 if store.index.position.intent:
@@ -42,22 +50,58 @@ class LockedWorkspace:
 
                     roll_back(store, "interrupted")
                 steps.close_lost_steps(store, settings.limits)
-            yield cls(store, settings)
+                locked.settle_checks()
+            yield locked
 
-    def redactor(self) -> Redactor:
-        return redactor_for(self.store, self.settings.secrets)
+    def settle_checks(self) -> None:
+        if self.store.index.position.unchecked:
+            from ambervault.govern.rollback import settle_checks
+
+            settle_checks(self.store, self.settings.limits, self.settings.owner)
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        return Scrubber(self.store, self.settings.secrets)
+
+    def session(self, reference: str) -> SessionInfo:
+        return lookup.find_session(self.store.history, reference)
 
     @contextmanager
-    def recording_refusals(self, request: str, session: str | None = None) -> Iterator[None]:
+    def request(
+        self, what: str, session: str | None = None, patch: str | None = None
+    ) -> Iterator[None]:
+        """Record the refusal, if the block ends in one."""
+        self.store.require_intact()
         try:
             yield
+        except PolicyError:
+            raise  # its decision is the record
         except RefusedError as error:
+            message = self.scrubber.scrub(error.message)[:_MAX_MESSAGE]
             self.store.append(
                 RequestRefused(
-                    session=session, request=request, code=error.code, message=error.message[:2000]
+                    session=session or self._own_session(),
+                    request=what,
+                    patch=patch,
+                    code=error.code,
+                    message=message,
                 )
             )
             raise
+
+    def _own_session(self) -> str | None:
+        own = (s for name in self.caller.sessions for s in self.store.history.starting_with(name))
+        return next((session.id for session in own), None)
+
+    def require_at_work(self, session: SessionInfo | None) -> None:
+        """Refuse unless this process may take steps and write, as this session or as a new one."""
+        if session and session.kind != "agent":
+            raise UsageError(
+                "not_an_agent",
+                f"Session {session.id} records an undo or a redo.",
+                "Start a new one.",
+            )
+        self.caller.require_unfrozen(self.store.history, session)
 
     def catch_up_with_open_steps(self) -> None:
         """Record what running steps have done so far."""
@@ -74,28 +118,45 @@ class LockedWorkspace:
                 return session
         if owner is not None:
             steps.check_name("an owner", owner)
+        with self.request("start a session"):
+            self.require_at_work(None)
         limits = self.settings.limits
         steps.take_baseline(self.store, limits, fresh=True, progress=progress)
         self._has_baseline = True
-        masked = self.redactor().mask_text(intent) if intent else ""
-        event = steps.new_session(
-            self.store, "agent", name, owner or self.settings.owner, masked, limits
-        )
+        owner, intent = owner or self.settings.owner, self.scrubber.scrub(intent)
+        event = steps.new_session(self.store, "agent", name, owner, intent, limits)
         self.store.append(event)
         return self.store.history.session(event.session or "")
 
+    def permit_step(self, session: SessionInfo, label: Label, *, approve: bool) -> Mandate:
+        """Refuse a step that authority or policy does not allow."""
+        with self.request("run", session.id):
+            self.require_at_work(session)
+            verdict = policy.judge_command(self.store.index.position.policy, label)
+            if approve and verdict.effect == "ask":
+                self.caller.require_person("approve a command")
+            mandate = Mandate(
+                "run",
+                verdict._replace(subject=self.scrubber.scrub(label)),
+                self.settings.owner if approve else None,
+                "They can run it from a terminal, or with --yes.",
+            )
+            decisions.enforce(self.store, session.id, mandate)
+        return mandate
+
     def open_step(
-        self, session: str, label: Label, progress: Progress | None
+        self, session: str, mandate: Mandate, progress: Progress | None, patch: str | None = None
     ) -> tuple[StepId, Beacon]:
         info = self.store.history.session(session)
-        if info.kind != "agent":
-            raise UsageError(
-                "not_an_agent", f"Session {session} records an {info.kind}.", "Start a new session."
-            )
+        label = mandate.verdict.subject
         if not self._has_baseline:
             steps.take_baseline(self.store, info.limits, fresh=False, progress=progress)
-        redactor = self.redactor()
-        if not isinstance(label, str):
-            # Masked word by word first, since quoting would hide a secret that holds a quote.
-            label = shlex.join(redactor.mask_text(word) for word in label)
-        return steps.open_step(self.store, info, redactor.mask_text(label))
+            # The baseline may have found secrets that were not known a moment ago.
+            del self.scrubber
+            label = self.scrubber.mask_known(label)
+            mandate = mandate._replace(verdict=mandate.verdict._replace(subject=label))
+        decision = decisions.decide(self.store, session, mandate)
+        return steps.open_step(self.store, info, label, decision, patch)
+
+
+Lock = Callable[[], AbstractContextManager[LockedWorkspace]]

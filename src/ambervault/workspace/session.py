@@ -1,58 +1,29 @@
-"""The handles through which a program records its agent's work."""
+"""The handle through which an agent works. It can propose and apply, but never approve or undo."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from __future__ import annotations
 
-from ambervault.capture import steps
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
 from ambervault.capture.reader import Progress
-from ambervault.core.changes import StepId
-from ambervault.store.history import SessionInfo, StepInfo
-from ambervault.system.locks import Beacon
-from ambervault.workspace.locked import Label, LockedWorkspace
+from ambervault.store.history import SessionInfo
+from ambervault.store.patches import Patch
+from ambervault.workspace.locked import Label, Lock
+from ambervault.workspace.settings import StrPath
+from ambervault.workspace.step import Step
 
-Lock = Callable[[], AbstractContextManager[LockedWorkspace]]
+if TYPE_CHECKING:
+    from ambervault.govern.proposals import Proposer
 
+AnyPath = TypeVar("AnyPath", bound=StrPath)
 
-class Step:
-    """An open step. No lock is held while it is open. A `with` block finishes it."""
-
-    def __init__(self, lock: Lock, step: StepId, beacon: Beacon, progress: Progress | None) -> None:
-        self.session = step.session
-        self.number = step.step
-        self.exit_status: int | None = None
-        """Set this to have a command's status recorded."""
-        self.info: StepInfo | None = None
-        """The step as it was recorded, once it has finished."""
-        self._lock = lock
-        self._beacon = beacon
-        self._progress = progress
-
-    def mark_interactive(self) -> None:
-        """Say that a person takes part, so that the step's changes are ambiguous."""
-        self._beacon.raise_flag()
-
-    def __enter__(self) -> "Step":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        step = StepId(self.session, self.number)
-        failed = kind is not None or bool(self.exit_status)
-        try:
-            with self._lock() as locked:
-                steps.finish_step(
-                    locked.store,
-                    step,
-                    failed=failed,
-                    exit_status=self.exit_status,
-                    progress=self._progress,
-                )
-                self.info = locked.store.history.step(step)
-        finally:
-            self._beacon.release()
+CHECK_SECONDS = 600
 
 
 class Session:
-    """One run of one agent."""
+    """One run of one agent. Paths are absolute, or relative to the workspace's root."""
 
     def __init__(self, lock: Lock, info: SessionInfo) -> None:
         self.id = info.id
@@ -63,6 +34,72 @@ class Session:
     def step(self, label: Label, *, progress: Progress | None = None) -> Iterator[Step]:
         """Record all that changes in the workspace during a `with` block as one step."""
         with self._lock() as locked:
-            opened = locked.open_step(self.id, label, progress)
-        with Step(self._lock, *opened, progress) as step:
+            mandate = locked.permit_step(
+                locked.store.history.session(self.id), label, approve=False
+            )
+            step = Step(self._lock, locked, self.id, mandate, progress)
+        with step:
             yield step
+
+    def propose(
+        self, path: StrPath, content: bytes, *, base: str | None = None, intent: str = ""
+    ) -> Patch:
+        """Propose a file's whole content. `base` is the SHA-256 that the file must have now."""
+        bases = {} if base is None else {path: base}
+        return self.propose_files({path: content}, bases=bases, intent=intent)
+
+    def propose_files(
+        self,
+        contents: Mapping[AnyPath, bytes | None],
+        *,
+        bases: Mapping[AnyPath, str] | None = None,
+        intent: str = "",
+    ) -> Patch:
+        """Propose the whole contents of several files. None deletes one."""
+        named = {os.fsencode(path): content for path, content in contents.items()}
+        digests = {os.fsencode(path): digest for path, digest in (bases or {}).items()}
+        return self._propose(intent, lambda proposer: proposer.contents(named, digests))
+
+    def propose_diff(self, diff: bytes | str, *, intent: str = "") -> Patch:
+        """Propose a unified diff of any number of files."""
+        text = diff.encode("utf-8", "surrogateescape") if isinstance(diff, str) else diff
+        return self._propose(intent, lambda proposer: proposer.diff(text))
+
+    def _propose(self, intent: str, propose: Callable[[Proposer], str]) -> Patch:
+        from ambervault.govern.proposals import Proposer
+
+        with self._lock() as locked, locked.request("propose", self.id):
+            store, session = locked.store, locked.store.history.session(self.id)
+            locked.require_at_work(session)
+            proposer = Proposer(
+                store, session, locked.scrubber.scrub(intent), locked.settings.umask
+            )
+            return store.index.patches.require(propose(proposer))
+
+    def apply(
+        self, patch: Patch | str, *, check: Label | None = None, timeout: float = CHECK_SECONDS
+    ) -> Patch:
+        """Apply a patch, whole or not at all.
+
+        `check` is a shell script or a command's words, and is run in the root afterwards. Unless
+        it passes within `timeout` seconds, the patch is rolled back and CheckFailedError raised.
+        """
+        from ambervault.govern import patches
+
+        name = patch if isinstance(patch, str) else patch.patch
+        with self._lock() as locked:
+            store, session = locked.store, locked.store.history.session(self.id)
+            found = store.index.patches.require(name, self.id)
+            # The check is permitted first, so that no patch is applied that cannot be checked.
+            mandate = None if check is None else locked.permit_step(session, check, approve=False)
+            with locked.request("apply", self.id, name):
+                locked.require_at_work(session)
+                command = mandate.verdict.subject[:1000] if mandate else None
+                patches.apply(store, session, found, locked.settings.umask, command)
+            if check is None or mandate is None:
+                return store.index.patches.require(name)
+            step = Step(self._lock, locked, self.id, mandate, patch=name)
+            root = store.root
+        from ambervault.workspace.checks import run_check
+
+        return run_check(step, name, check, root, timeout)

@@ -25,6 +25,8 @@ class Settings:
         limits: Limits | None = None,
         user_home: StrPath | None = None,
         secrets: Iterable[bytes] = (),
+        umask: int = 0o022,
+        within_session: str | None = None,
     ) -> None:
         self.tiers = Tiers(real_path(home), real_path(vault))
         self.owner = owner
@@ -33,3 +35,7 @@ class Settings:
         """A folder that is never taken as a workspace."""
         self.secrets = frozenset(secrets)
         """Values to mask wherever they appear."""
+        self.umask = umask
+        """For the files and folders that a patch creates."""
+        self.within_session = within_session
+        """The session that started this process. It counts only where marks cannot be used."""

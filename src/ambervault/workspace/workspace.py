@@ -5,29 +5,36 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core import paths
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
-from ambervault.core.events import WorkspaceBound
+from ambervault.core.events import Sealed, WorkspaceBound
 from ambervault.core.reversal import Contents
 from ambervault.core.selection import StepNumber, UndoRequest
+from ambervault.govern.authority import Caller
+from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
+from ambervault.store.keeper import Keeper
 from ambervault.store.layout import Layout
 from ambervault.store.registry import Registry
-from ambervault.store.store import Keeper
 from ambervault.workspace import locate
+from ambervault.workspace.audit import Audit
+from ambervault.workspace.governance import Governance
 from ambervault.workspace.locked import Label, LockedWorkspace
-from ambervault.workspace.session import Session, Step
+from ambervault.workspace.patches import Patches
+from ambervault.workspace.session import Session
 from ambervault.workspace.settings import Settings, StrPath, real_path
 from ambervault.workspace.status import Status, read_status
+from ambervault.workspace.step import Step
 
 if TYPE_CHECKING:
     from ambervault.capture.reader import Progress
     from ambervault.core.changes import RecordedChange
     from ambervault.evidence.diffs import FileDiff
+    from ambervault.evidence.provenance import Revision
     from ambervault.evidence.verify import Verification
     from ambervault.govern.undo import UndoPlan, UndoResult
     from ambervault.store.history import SessionInfo, StepInfo
@@ -77,6 +84,9 @@ class Workspace:
         self._read_damaged = read_damaged
         self._keeper = Keeper(Layout(settings.tiers, self.id))
         self._mutex = threading.Lock()
+        self.patches = Patches(self.lock)
+        self.governance = Governance(self.lock)
+        self.audit = Audit(self.lock, self._keeper.objects)
 
     @classmethod
     def open(
@@ -95,7 +105,8 @@ class Workspace:
             location = locate.find_predecessor(real_path(folder), settings, workspace)
             binding = locate.require_folder(location.root)
         adopted = cls(location, settings, read_damaged=False)
-        with adopted.lock() as locked:
+        with adopted.lock() as locked, locked.request("adopt"):
+            locked.caller.require_person("adopt a history")
             locked.store.append(WorkspaceBound(binding=binding, reason="adopted"))
         return adopted
 
@@ -158,18 +169,38 @@ class Workspace:
         with self.lock() as locked:
             return Session(self.lock, locked.start_session(name, intent, owner, progress))
 
+    def resume_session(self, session: str) -> Session:
+        """Take up a session by name, id or unique prefix."""
+        with self.lock() as locked:
+            return Session(self.lock, locked.session(session))
+
     def start_step(
         self,
         label: Label,
         *,
         session: str | None = None,
         intent: str = "",
+        approve: Callable[[AmberError], bool] | None = None,
         progress: Progress | None = None,
     ) -> Step:
-        """Do `start_session` and open a step, on one scan. Use the result in a `with` block."""
+        """Do `start_session` and open a step, on one scan. Use the result in a `with` block.
+
+        If policy wants the step approved, `approve` is given why, and answers for the person.
+        """
         with self.lock() as locked:
             info = locked.start_session(session, intent, None, progress)
-            return Step(self.lock, *locked.open_step(info.id, label, progress), progress)
+            try:
+                mandate = locked.permit_step(info, label, approve=False)
+                return Step(self.lock, locked, info.id, mandate, progress)
+            except PolicyError as error:
+                if error.code != "approval_required" or approve is None or locked.caller.sessions:
+                    raise
+                question = error
+        if not approve(question):  # asked with the lock free
+            raise question
+        with self.lock() as locked:
+            mandate = locked.permit_step(locked.session(info.id), label, approve=True)
+            return Step(self.lock, locked, info.id, mandate, progress)
 
     # Undoing
 
@@ -177,7 +208,7 @@ class Workspace:
         from ambervault.govern.undo import Undo
 
         request = self._request(session, options)
-        with self.lock() as locked, locked.recording_refusals("undo"):
+        with self.lock() as locked, locked.request("undo", locked.session(session).id):
             return Undo(locked.store, self._settings.limits, request).plan()
 
     def apply(self, plan: UndoPlan) -> UndoResult:
@@ -202,7 +233,8 @@ class Workspace:
     def _undo(self, request: UndoRequest, digest: str | None) -> UndoResult:
         from ambervault.govern.undo import Undo
 
-        with self.lock() as locked, locked.recording_refusals("undo"):
+        with self.lock() as locked, locked.request("undo", locked.session(request.session).id):
+            locked.caller.require_person("undo or redo")
             undo = Undo(locked.store, self._settings.limits, request)
             return undo.apply(self._settings.owner, digest)
 
@@ -232,18 +264,18 @@ class Workspace:
     def session(self, session: str = "last") -> SessionInfo:
         """Find a session by name, id or unique prefix. `last` is the newest in which a step ran."""
         with self.lock() as locked:
-            return lookup.find_session(locked.store.history, session)
+            return locked.session(session)
 
     def overlapping(self, session: str = "last") -> list[SessionInfo]:
         """Return the other sessions that were at work during this one."""
         with self.lock() as locked:
             history = locked.store.history
-            return history.overlapping(lookup.find_session(history, session).id)
+            return history.overlapping(locked.session(session).id)
 
     def steps(self, session: str = "last") -> list[StepInfo]:
         with self.lock() as locked:
             history = locked.store.history
-            return history.steps(lookup.find_session(history, session).id)
+            return history.steps(locked.session(session).id)
 
     def changes(
         self, session: str = "last", *, step: StepNumber | None = None
@@ -252,14 +284,16 @@ class Workspace:
         with self.lock() as locked:
             locked.catch_up_with_open_steps()
             history = locked.store.history
-            steps = lookup.find_steps(history, lookup.find_session(history, session), step)
+            steps = lookup.find_steps(history, locked.session(session), step)
             return [c for c in history.changes(steps, ungated=False) if c.change.is_shown]
 
-    def history(self, path: StrPath) -> list[RecordedChange]:
+    def history(self, path: StrPath) -> list[Revision]:
         """Return every change to a path or below it, oldest first, whoever made it."""
+        from ambervault.evidence.provenance import revisions
+
         spelled = self.relative(path)
         with self.lock() as locked:
-            return [c for c in locked.store.history.changes_to(spelled) if c.change.is_shown]
+            return list(revisions(locked.store.history, spelled))
 
     def diff(
         self,
@@ -273,9 +307,9 @@ class Workspace:
         from ambervault.evidence.diffs import Differ
 
         only = set(self._all_relative(paths))
-        changes = self.changes(session, step=step)
+        changes = [(found.change, found.attribution) for found in self.changes(session, step=step)]
         with self.lock() as locked:
-            redactor = None if reveal else locked.redactor()
+            redactor = None if reveal else locked.scrubber.redactor
         return Differ(Contents(self._keeper.objects.read), redactor).diffs(changes, only)
 
     def read(self, sha256: str, *, max_bytes: int | None = None) -> bytes:
@@ -294,6 +328,17 @@ class Workspace:
         with self.lock() as locked:
             locked.store.require_intact()
             head = locked.store.end
-            only = lookup.find_session(locked.store.history, session).id if session else None
+            only = locked.session(session).id if session else None
         with system_errors():
             return verify(self._keeper.objects, head, only)
+
+    def seal(self) -> Sealed:
+        """Keep a damaged ledger as evidence, and start a new one that names it."""
+        from ambervault.store.sealing import seal
+
+        settings = self._settings
+        Caller(settings.tiers, settings.owner, settings.within_session).require_person(
+            "seal a ledger"
+        )
+        with self._mutex, system_errors():
+            return seal(self._keeper, locate.require_folder(self._root), settings.owner)

@@ -1,20 +1,74 @@
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
-from ambervault.cli.arguments import add_session
 from ambervault.cli.context import Context
 from ambervault.cli.output import plural
+from ambervault.cli.reports import print_item, print_summary
+from ambervault.core.errors import UsageError
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=["verify"], help="check the chain and its objects")
-    add_session(parser, default=None)
+    parser.usage = "amber audit [SESSION | --all] | last | verify [SESSION] | seal"
+    parser.epilog = (
+        "  SESSION  print its events\n"
+        "  last     sum up the newest session\n"
+        "  verify   check the chain, and the objects that it names\n"
+        "  seal     keep a damaged ledger as evidence, and start a new one"
+    )
+    parser.add_argument("what", nargs="?", help=SUPPRESS)
+    parser.add_argument("session", nargs="?", help=SUPPRESS)
+    parser.add_argument("--all", action="store_true", help="the whole workspace's events")
 
 
 def run(context: Context, arguments: Namespace) -> int:
-    result = context.workspace().verify(arguments.session)
+    if (arguments.session and arguments.what != "verify") or (arguments.all and arguments.what):
+        raise UsageError("usage", "Too many arguments.", "See `amber audit --help`.")
+    match arguments.what:
+        case "verify":
+            _verify(context, arguments.session)
+        case "seal":
+            _seal(context)
+        case "last":
+            _last(context)
+        case reference:
+            _events(context, None if arguments.all else reference or "last")
+    return 0
+
+
+def _events(context: Context, session: str | None) -> None:
+    audit, output = context.workspace().audit, context.output
+    if output.as_json:
+        for event in audit.events(session):
+            context.json(event)
+        return
+    with output.paged():
+        for item in audit.summaries(session):
+            print_item(output, item)
+
+
+def _last(context: Context) -> None:
+    review = context.workspace().audit.review()
+    if context.output.as_json:
+        context.json(review)
+    else:
+        print_summary(context.output, review)
+
+
+def _verify(context: Context, session: str | None) -> None:
+    result = context.workspace().verify(session)
     if context.output.as_json:
         context.json(result, status="consistent")
     else:
         counts = f"{plural(result.events, 'event')} and {plural(result.objects, 'object')}"
         context.output.line(("Consistent", "green"), f": {counts}. Head {result.head}.")
-    return 0
+
+
+def _seal(context: Context) -> None:
+    sealed = context.workspace().seal()
+    if context.output.as_json:
+        context.json(sealed=sealed)
+        return
+    kept = (
+        f" It is kept as sealed-{sealed.sha256}.jsonl beside the new one." if sealed.sha256 else ""
+    )
+    context.output.line(sealed.damage + kept)
+    context.output.line("A new ledger has begun. Earlier sessions can no longer be undone.")

@@ -1,12 +1,8 @@
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
-
-import msgspec
 
 from ambervault.cli.arguments import add_paths, add_session, step_number
 from ambervault.cli.context import Context
-from ambervault.cli.diffs import DiffPrinter
-from ambervault.evidence.diffs import FileDiff
+from ambervault.cli.diffs import DiffPrinter, documents
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,10 +20,10 @@ def run(context: Context, arguments: Namespace) -> int:
         session.id,
         step=arguments.step,
         paths=context.paths(arguments.path),
-        reveal=arguments.reveal,
+        reveal=arguments.reveal or arguments.stat,
     )
     if output.as_json:
-        context.json(session=session.id, files=list(_documents(diffs, hunks=not arguments.stat)))
+        context.json(session=session.id, files=list(documents(diffs, hunks=not arguments.stat)))
         return 0
     printer = DiffPrinter(output, workspace.read if arguments.reveal else None)
     with output.paged():
@@ -36,14 +32,3 @@ def run(context: Context, arguments: Namespace) -> int:
         else:
             printer.patch(diffs)
     return 0
-
-
-def _documents(diffs: Iterable[FileDiff], *, hunks: bool) -> Iterator[dict[str, object]]:
-    for diff in diffs:
-        yield msgspec.structs.asdict(diff) | {
-            "hunks": [
-                msgspec.structs.asdict(hunk)
-                | {"lines": [line.decode("utf-8", "backslashreplace") for line in hunk.lines]}
-                for hunk in (diff.hunks if hunks else ())
-            ]
-        }

@@ -2,9 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.arguments import add_session
 from ambervault.cli.context import Context
-from ambervault.cli.output import Cell, local_time, plural
+from ambervault.cli.output import local_time, shorten
+from ambervault.cli.reports import print_session, refusal_row, step_row
 from ambervault.cli.states import describe
-from ambervault.store.history import StepInfo
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,31 +24,13 @@ def _steps(context: Context, reference: str) -> None:
     workspace, output = context.workspace(), context.output
     session = workspace.session(reference)
     steps = workspace.steps(session.id)
+    refusals = workspace.audit.refusals(session.id)
     if output.as_json:
-        context.json(session=session, steps=steps)
+        context.json(session=session, steps=steps, refusals=refusals)
         return
-    name = f" ({session.name})" if session.name else ""
-    output.line((f"Session {session.id}{name}", "bold"), f", by {session.owner}")
-    if session.intent:
-        output.line(session.intent)
-    output.table(
-        [
-            [
-                (str(step.step), "cyan"),
-                local_time(step.started_at),
-                plural(step.changes, "change"),
-                _outcome(step),
-                step.label,
-            ]
-            for step in steps
-        ]
-    )
-
-
-def _outcome(step: StepInfo) -> Cell:
-    text = step.outcome if step.exit_status is None else f"exit {step.exit_status}"
-    well = step.outcome in ("finished", "committed")
-    return text + (", interactive" if step.interactive else ""), None if well else "yellow"
+    print_session(output, session)
+    output.table([step_row(step) for step in steps])
+    output.table([refusal_row(refusal) for refusal in refusals])
 
 
 def _path(context: Context, path: str, reference: str | None) -> None:
@@ -57,7 +39,7 @@ def _path(context: Context, path: str, reference: str | None) -> None:
     history = workspace.history(absolute)
     if reference:
         only = workspace.session(reference).id
-        history = [entry for entry in history if any(step.session == only for step in entry.steps)]
+        history = [entry for entry in history if any(author.session == only for author in entry.by)]
     if output.as_json:
         context.json(path=workspace.relative(absolute), changes=history)
         return
@@ -65,11 +47,14 @@ def _path(context: Context, path: str, reference: str | None) -> None:
         output.line(f"No change to {workspace.relative(absolute)} has been recorded.")
     with output.paged():
         for entry in history:
-            who = ", ".join(f"{step.session} step {step.step}" for step in entry.steps) or "no step"
             output.line(
                 (entry.change.path, "bold"),
-                f"  {local_time(entry.at)}  {who} ({entry.attribution})",
+                f"  {local_time(entry.at)}  {entry.attribution}",
                 ("  undone" if entry.reversed else "", "yellow"),
             )
+            for author in entry.by:
+                task = f" ({shorten(author.intent)})" if author.intent else ""
+                where = f"session {author.name or author.session}{task}, step {author.step}"
+                output.line(f"  by {author.owner}, {where}: {shorten(author.label)}")
             output.line(("  - ", "red"), describe(entry.change.before))
             output.line(("  + ", "green"), describe(entry.change.after))

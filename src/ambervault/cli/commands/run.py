@@ -1,22 +1,23 @@
 import os
 from argparse import REMAINDER, ArgumentParser, Namespace
-from collections import Counter
 from contextlib import ExitStack
 
 from ambervault.cli.context import Context
 from ambervault.cli.output import plural
 from ambervault.cli.progress import ProgressBar
-from ambervault.core.changes import RecordedChange, net_changes
+from ambervault.core.changes import RecordedChange
 from ambervault.core.errors import AmberError, UsageError
-from ambervault.core.states import Absent, Unknown
+from ambervault.evidence.files import summarise_files
 from ambervault.system import process, terminal
 from ambervault.workspace.locate import ADOPT_HINT
-from ambervault.workspace.session import Step
+from ambervault.workspace.step import Step
 from ambervault.workspace.workspace import system_errors
 
 NOT_STARTED = 125
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127
+
+_STATUSES = ("added", "modified", "deleted")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-gate", action="store_true", help="see changes by scanning alone, as is always done"
     )
+    parser.add_argument("-y", "--yes", action="store_true", help="approve it if policy asks")
     parser.add_argument("command", nargs=REMAINDER, metavar="-- COMMAND")
 
 
@@ -33,13 +35,25 @@ def run(context: Context, arguments: Namespace) -> int:
     if not command or not command[0]:
         raise UsageError("usage", "There is no command to run.", "Write `amber run -- COMMAND`.")
     output, bar = context.output, ProgressBar()
+
+    def approve(question: AmberError) -> bool:
+        bar.clear()
+        if arguments.yes or not context.can_ask:
+            return bool(arguments.yes)
+        output.line(question.message)
+        return context.confirm("Run it?")
+
     with ExitStack() as stack:
         try:
             with system_errors():
                 os.chdir(context.folder)
                 workspace = context.workspace(create=True)
                 step = workspace.start_step(
-                    command, session=arguments.session, intent=arguments.intent, progress=bar
+                    command,
+                    session=arguments.session,
+                    intent=arguments.intent,
+                    approve=approve,
+                    progress=bar,
                 )
         except AmberError as error:
             output.error(error)
@@ -57,7 +71,7 @@ def run(context: Context, arguments: Namespace) -> int:
 
 
 def _execute(context: Context, command: list[str], step: Step) -> int:
-    environment = dict(os.environ)
+    environment = {**os.environ, "AMBER_SESSION": step.session}
     if os.path.realpath(environment.get("PWD", "/")) != context.folder:
         environment["PWD"] = context.folder
     try:
@@ -74,27 +88,17 @@ def _execute(context: Context, command: list[str], step: Step) -> int:
 def _summarise(
     context: Context, step: Step, changes: list[RecordedChange], name: str | None
 ) -> None:
-    by_path: dict[str, list[RecordedChange]] = {}
-    for recorded in changes:
-        by_path.setdefault(recorded.change.path, []).append(recorded)
-    counts = Counter({"added": 0, "modified": 0, "deleted": 0, "not_captured": 0, "ambiguous": 0})
-    for history in by_path.values():
-        if runs := net_changes(recorded.change for recorded in history):
-            before, after = runs[0].before, runs[-1].after
-            gone = isinstance(after, Absent)
-            counts[
-                "added" if isinstance(before, Absent) else "deleted" if gone else "modified"
-            ] += 1
-            counts["not_captured"] += isinstance(before, Unknown) or isinstance(after, Unknown)
-            counts["ambiguous"] += any(recorded.attribution == "ambiguous" for recorded in history)
+    files = list(summarise_files(changes))
+    counts = {status: sum(file.status == status for file in files) for status in _STATUSES}
+    counts["not_captured"] = sum(not file.captured for file in files)
+    counts["ambiguous"] = sum(file.attribution == "ambiguous" for file in files)
     if context.output.as_json:
         context.json(step.info, name=name, **counts)
         return
     where = f"session {name or step.session}" + (f", step {step.number}" if step.number > 1 else "")
-    total = counts["added"] + counts["modified"] + counts["deleted"]
     detail = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in counts.items() if n)
     context.output.note(
-        f"{where}: {plural(total, 'path')} changed ({detail}). Next: amber diff, amber undo"
-        if total
+        f"{where}: {plural(len(files), 'path')} changed ({detail}). Next: amber diff, amber undo"
+        if files
         else f"{where}: nothing changed."
     )

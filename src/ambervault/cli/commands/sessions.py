@@ -18,7 +18,7 @@ def run(context: Context, arguments: Namespace) -> int:
     if context.output.as_json:
         context.json(sessions=sessions, more=more)
         return 0
-    titles = ("SESSION", "NAME", "STARTED", "STEPS", "CHANGES", "WHAT")
+    titles = ("SESSION", "NAME", "STARTED", "STEPS", "CHANGES", "WHAT", "")
     rows: list[list[Cell]] = [[(title, "bold") for title in titles]]
     rows += (
         [
@@ -28,6 +28,7 @@ def run(context: Context, arguments: Namespace) -> int:
             str(session.steps),
             str(session.changes),
             shorten(session.intent or session.label, 50),
+            ("" if session.state == "open" else session.state, "yellow"),
         ]
         for session in sessions
     )

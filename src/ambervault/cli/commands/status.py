@@ -39,7 +39,7 @@ def run(context: Context, arguments: Namespace) -> int:
     ]
     if last := status.last:
         summary = f"{local_time(last.started_at)}, {plural(last.changes, 'change')}"
-        rows.append(["Last", f"{last.name or last.id} ({summary}): {shorten(last.label, 50)}"])
+        rows.append(["Last", f"{last.title} ({summary}): {shorten(last.label, 50)}"])
     rows += (
         ["Running", (f"{step.session} step {step.step}: {shorten(step.label)}", "yellow")]
         for step in status.running

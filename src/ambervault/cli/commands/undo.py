@@ -42,7 +42,7 @@ def _choose(context: Context, reference: str | None) -> SessionInfo:
         context.output.table([[c.id, c.name or "", shorten(c.label)] for c in candidates], "  ")
         if answer := context.ask("Which one is to be undone?"):
             return workspace.session(answer)
-    names = ", ".join(candidate.name or candidate.id for candidate in candidates)
+    names = ", ".join(candidate.title for candidate in candidates)
     raise RefusedError(
         "which_session",
         f"Several sessions were at work at the same time: {names}.",

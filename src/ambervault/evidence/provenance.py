@@ -1,0 +1,51 @@
+"""One path's history: which agent, task and patch, and when."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.core.states import Record
+from ambervault.store.history import History
+
+
+class Author(Record, frozen=True, omit_defaults=False):
+    """A step that made a change, or that may have."""
+
+    session: str
+    name: str | None
+    owner: str
+    intent: str
+    step: int
+    label: str
+    patch: str | None
+    decision: str
+
+
+class Revision(Record, frozen=True, omit_defaults=False):
+    seq: int
+    at: str
+    attribution: Attribution
+    by: tuple[Author, ...]
+    change: Change
+    reversed: bool
+
+
+def revisions(history: History, path: str) -> Iterator[Revision]:
+    @cache
+    def author(step_id: StepId) -> Author:
+        session, step = history.session(step_id.session), history.step(step_id)
+        return Author(
+            session.id,
+            session.name,
+            session.owner,
+            session.intent,
+            step.step,
+            step.label,
+            step.patch,
+            step.decision,
+        )
+
+    for found in history.changes_to(path):
+        if found.change.is_shown:
+            by = tuple(map(author, found.steps))
+            yield Revision(found.seq, found.at, found.attribution, by, found.change, found.reversed)

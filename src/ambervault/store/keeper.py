@@ -1,0 +1,62 @@
+"""Taking a workspace's lock."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ambervault.store import database
+from ambervault.store.index import Index
+from ambervault.store.layout import Layout
+from ambervault.store.ledger import Ledger
+from ambervault.store.objects import Objects
+from ambervault.store.store import Store
+from ambervault.system import durable, files, locks
+
+
+class Keeper:
+    """Opens one workspace's record, and keeps its index connected between locks."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.objects = Objects(layout)
+        self._index: Index | None = None
+
+    @contextmanager
+    def lock(self, *, allow_missing: bool = False) -> Iterator[Store]:
+        if files.lstat(self.layout.forensic) is None:
+            raise Ledger(self.layout.ledger).missing()
+        with locks.locked(self.layout.forensic), locks.locked(self.layout.tiers.vault, shared=True):
+            try:
+                store = Store(self.objects, self._connect())
+                self.objects.sweep()
+                try:
+                    if allow_missing and files.lstat(self.layout.ledger) is None:
+                        store.index.reload()
+                        store.damage = store.ledger.missing()
+                    else:
+                        store.catch_up()
+                    yield store
+                except BaseException:
+                    self.objects.sweep()
+                    raise
+                self.objects.tidy()
+            except sqlite3.Error as error:
+                if database.is_corruption(error):
+                    self.discard_index()
+                raise
+
+    def _connect(self) -> Index:
+        if self._index is None or not self._index.is_current():
+            self.close()
+            durable.make_folder(self.layout.beacons)
+            self._index = Index(self.layout.index)
+        return self._index
+
+    def discard_index(self) -> None:
+        self.close()
+        database.discard(self.layout.index)
+
+    def close(self) -> None:
+        if self._index is not None:
+            self._index.close()
+            self._index = None

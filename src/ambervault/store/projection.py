@@ -1,0 +1,164 @@
+"""What each event does to the index."""
+
+from msgspec.structs import replace
+
+from ambervault.core import events
+from ambervault.core.chain import Link
+from ambervault.core.changes import Change, StepId
+from ambervault.core.events import AnyEvent
+from ambervault.store.history import SessionInfo, StepInfo, StepOutcome
+from ambervault.store.index import Index
+from ambervault.store.ledger import LedgerHead
+from ambervault.store.listings import load_list, load_text
+from ambervault.store.objects import Objects
+
+
+class Projection:
+    def __init__(self, index: Index, objects: Objects) -> None:
+        self._index = index
+        self._history = index.history
+        self._objects = objects
+
+    def apply(self, event: AnyEvent, link: Link) -> None:
+        self._workspace(event)
+        self._sessions(event)
+        self._patches(event)
+        position = self._index.position
+        self._index.journal.add(link.seq, position.head.link.offset, _concerned(event))
+        position.head = LedgerHead(link)
+
+    def _workspace(self, event: AnyEvent) -> None:
+        position, tree = self._index.position, self._index.tree
+        match event:
+            case events.WorkspaceCreated() | events.WorkspaceBound():
+                position.binding = event.binding
+            case events.PolicyChanged():
+                position.policy, position.policy_seq = event.policy, event.seq
+            case events.HeadMoved():
+                self._history.put_head(event.repository, event.seq, event.head)
+            case events.BaselineCaptured():
+                tree.apply(load_list(self._objects, event.changes, Change))
+                position.has_baseline = True
+            case events.ChangesRecorded():
+                changes = load_list(self._objects, event.changes, Change)
+                tree.apply(changes)
+                self._history.add_changes(
+                    event.seq, event.at, event.attribution, event.steps, changes
+                )
+            case events.TransactionCommitted():
+                changes = load_list(self._objects, event.changes, Change)
+                tree.apply(change for change in changes if not change.is_noop)
+                step = StepId(event.session or "", event.step)
+                self._history.add_changes(event.seq, event.at, "gated", [step], changes)
+
+    def _sessions(self, event: AnyEvent) -> None:
+        match event:
+            case events.SessionStarted():
+                self._start_session(event)
+            case events.SessionStateChanged():
+                session = self._history.session(event.session or "")
+                self._history.put_session(replace(session, state=event.state))
+            case events.RequestRefused(session=str(session_id)):
+                self._index.journal.add_refusal(event.seq, session_id)
+            case events.StepStarted():
+                self._start_step(event, event.branch, event.head)
+            case events.StepFinished():
+                self._end_step(event, event.outcome)
+            case events.TransactionPrepared():
+                self._start_step(event, None, None)
+                self._index.position.intent = event
+            case events.TransactionCommitted():
+                self._end_step(event, "committed")
+                if event.patch:
+                    self._commit_patch(event, event.patch)
+                self._index.position.intent = None
+            case events.TransactionAborted():
+                self._end_step(event, "aborted")
+                self._index.position.intent = None
+
+    def _patches(self, event: AnyEvent) -> None:
+        patches, unchecked = self._index.patches, self._index.position.unchecked
+        match event:
+            case events.PatchProposed():
+                changes = load_list(self._objects, event.changes, Change)
+                patches.add(event, load_text(self._objects, event.intent), changes)
+            case events.PatchApproved():
+                patches.update(event.patch, status="ready", approved_by=event.by)
+            case events.PatchChecked():
+                patches.add_check(event, unchecked.get(event.patch, ""))
+                if event.exit_status == 0:
+                    unchecked.pop(event.patch, None)
+            case events.RequestRefused(request="rollback after check"):
+                unchecked.pop(event.patch or "", None)
+
+    def _commit_patch(self, event: events.TransactionCommitted, patch: str) -> None:
+        position = self._index.position
+        if self._history.session(event.session or "").kind != "agent":
+            position.unchecked.pop(patch, None)
+            return
+        check = position.intent.check if position.intent else None
+        if check is not None:
+            position.unchecked[patch] = check
+        self._index.patches.update(
+            patch,
+            status="applied" if check is None else "checking",
+            decision=event.decision,
+            step=event.step,
+            transaction=event.seq,
+        )
+
+    def _start_session(self, event: events.SessionStarted) -> None:
+        self._history.add_session(
+            SessionInfo(
+                id=event.session or "",
+                name=event.name,
+                kind=event.kind,
+                owner=event.owner,
+                intent=load_text(self._objects, event.intent),
+                started_at=event.at,
+                seq=event.seq,
+                limits=event.limits,
+                target=event.target,
+            )
+        )
+
+    def _start_step(
+        self,
+        event: events.StepStarted | events.TransactionPrepared,
+        branch: str | None,
+        head: str | None,
+    ) -> None:
+        self._history.put_step(
+            StepInfo(
+                session=event.session or "",
+                step=event.step,
+                label=load_text(self._objects, event.label),
+                started_at=event.at,
+                start_seq=event.seq,
+                decision=event.decision,
+                patch=event.patch,
+                branch=branch,
+                head=head,
+            )
+        )
+
+    def _end_step(
+        self,
+        event: events.StepFinished | events.TransactionCommitted | events.TransactionAborted,
+        outcome: StepOutcome,
+    ) -> None:
+        step = self._history.step(StepId(event.session or "", event.step))
+        step = replace(step, outcome=outcome, ended_at=event.at, end_seq=event.seq)
+        if isinstance(event, events.StepFinished):
+            step = replace(step, exit_status=event.exit_status, interactive=event.interactive)
+        self._history.put_step(step)
+
+
+def _concerned(event: AnyEvent) -> set[str]:
+    """Return the sessions in whose audit an event belongs."""
+    sessions = {event.session}
+    if isinstance(event, events.ChangesRecorded | events.PolicyViolated):
+        sessions.update(step.session for step in event.steps)
+    elif isinstance(event, events.SessionStarted | events.UndoIncomplete):
+        sessions.add(event.target)
+    return {session for session in sessions if session}
