@@ -161,6 +161,18 @@ class Project:
     def redo(self, *words, status=0):
         return self.json("-C", self.root, "redo", "--yes", *words, status=status)
 
+    def policy(self, toml):
+        (self.base / "policy.toml").write_text(toml)
+        self.amber("policy", "set", self.base / "policy.toml")
+
+    def propose(self, *words, input, session="s", status=0):
+        content = input.encode() if isinstance(input, str) else input
+        answer = self.json("patch", "propose", session, *words, input=content, status=status)
+        return answer if status else answer["patch"]
+
+    def patch(self, action, patch, *words, status=0):
+        return self.json("patch", action, "s", patch, *words, status=status)
+
     def open(self, secrets=(), **limits):
         settings = ambervault.Settings(
             home=self.home,

@@ -24,6 +24,7 @@ CHANGES = r"""
     sed -i '2d; 15s/.*/x/; 18s/.*/y/; $a\end' edited; sed -i s/b/c/ crlf unended; chmod +x mode
     mv renamed moved; echo more >> moved; rm -r deleted empty folder to_link; ln -s mode to_link
     for name in with* new* "$(printf '\377')"; do echo more >> "$name"; done
+    ln -sfn y link; chmod +x 'spaced mode'; mv 'spaced name' 'spaced new name'; touch 'spaced blank'
     touch blank; mkdir made; echo 日本 > made/日本
 """
 
@@ -37,6 +38,7 @@ def apply(project, patch, *command):
 )
 def test_in_a_pipe_it_is_a_patch(project, tool):
     project.write(FILES)
+    project.sh("ln -s x link; echo m > 'spaced mode'; seq 99 > 'spaced name'")
     project.agent(CHANGES)
     after = project.snapshot()
     patch = project.amber("diff").stdout

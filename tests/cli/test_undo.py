@@ -115,3 +115,10 @@ def test_redo_goes_back_through_the_undos_and_keeps_later_edits(steps):
     assert steps.redo()["status"] == "nothing"
     steps.undo()
     assert steps.read("a") == numbered(line8="person")
+
+
+def test_in_a_long_preview_a_folder_stands_for_its_contents(project):
+    project.write({f"docs/{n // 10}/{n}": "x" for n in range(50)})
+    project.agent("rm -r docs")
+
+    assert "  restore  docs  with 55 paths in it\nInferred" in project.text("undo", "-n")

@@ -20,6 +20,9 @@ FILLER = "a1B2c3D4e5F6g7H8i9J0"
         ("export API_KEY='{}'", "two words"),
         ('"api_key": "{}",', FILLER),
         ("password: {}\n", "hunter2hunter"),
+        ("token: {} # prod\n", "abcd1234efgh"),
+        ("postgres://u:{}@h", "ab/cd1234"),
+        ('echo "DB_PASSWORD=\\"{}\\""', "hunter2xyz"),
         ("https://h/x?access_token={}&y", "abc"),
         ("-----BEGIN RSA PRIVATE" + " KEY-----\n{}\n-----END RSA PRIVATE KEY-----", FILLER),
     ],
@@ -87,3 +90,35 @@ def test_masking_keeps_the_lines(content, path):
     masked = Redactor([b"w4\nTOKEN"]).mask(content, path)
 
     assert masked.count(b"\n") == content.count(b"\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("c.yml", "secret: ab.cdSECRET"),
+        ("c.yml", "DB_PASSWORD: hunterSECRET"),
+        ("c.json", '{"passwd": "a$b SECRET", "x": 1}'),
+        ("home/.netrc", "machine h login u password SECRET"),
+        (".npmrc", "_auth=SECRET"),
+        (".env", 'A="ab\\"cdSECRET"'),
+    ],
+)
+def test_in_a_configuration_file_a_name_is_enough(path, content):
+    assert b"SECRET" not in Redactor().mask(content.encode(), path)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["env", "PASSWORD=correct horse TAIL"],
+        ["x", "--token=ab;TAIL"],
+        ["x", "--password", "ab'cdTAIL"],
+        ["sh", "-c", 'curl -d "{\\"password\\":\\"TAIL\\"}"'],
+        ["agent", "-p", "log in; the password is TAIL"],
+    ],
+)
+def test_no_part_of_a_secret_argument_is_recorded(project, words):
+    with project.open() as workspace, workspace.start_step(words):
+        pass
+
+    assert "TAIL" not in project.ledger.read_text()

@@ -4,9 +4,11 @@ import errno
 import itertools
 import os
 import shutil
+from contextlib import suppress
 
 import pytest
 
+from ambervault import CheckFailedError
 from ambervault.system import durable, libc
 from tests.faults import FAILED, FAULT_SURVIVED, FINISHED, KILLED, run_with_fault
 from tests.harness import Project, numbered
@@ -117,6 +119,35 @@ def test_a_capture_leaves_a_record_that_verifies_and_no_stale_lock(tmp_path, fau
         if ending == FINISHED:
             break
     assert point > 30
+
+
+@pytest.mark.parametrize("fault", ["kill", "ENOSPC"])
+@pytest.mark.parametrize("check", [None, "false"])
+def test_a_patch_is_applied_whole_or_not_at_all(tmp_path, fault, check):
+    for point in itertools.count():
+        project = Project(tmp_path / str(point))
+        project.write({"a": "v0", "d/b": "b"})
+        old = project.snapshot()
+        with project.open() as workspace:
+            patch = workspace.start_session("s").propose_files(
+                {"a": b"v1", "d/b": None, "e/c": b""}
+            )
+
+        def work(project=project, patch=patch):
+            with project.open() as workspace, suppress(CheckFailedError):
+                workspace.resume_session("s").apply(patch, check=check)
+
+        ending = run_with_fault(work, point, fault)
+        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
+        with project.open() as workspace:
+            workspace.verify()
+            if workspace.patches.get("s", patch.patch).status == "applied":
+                assert check is None and project.snapshot().keys() == {"a", "e", "e/c"}, point
+                workspace.patches.rollback("s", patch.patch)
+        assert project.snapshot() == old, point
+        if ending == FINISHED:
+            break
+    assert point > 15
 
 
 def test_recovery_leaves_a_path_that_was_edited_after_the_crash(tmp_path):

@@ -122,3 +122,28 @@ def test_a_skipped_folder_that_was_renamed_is_never_deleted(project):
 
     assert results(project.undo(status=3)) == {"kept": "skipped", "node_modules": "unrecoverable"}
     assert project.read("kept/m/index.js") == "m"
+
+
+def test_what_may_be_the_last_copy_of_a_lost_file_stays(project):
+    project.limit(file_bytes=100_000)
+    project.sh("seq 30000 > big.csv; seq 9 > a")
+    project.agent("gzip big.csv; mv a a.bak; echo new > a; echo x > other")
+    project.sh("echo mine > a")
+
+    assert results(project.undo(status=3)) == {
+        "a": "conflict",
+        "a.bak": "skipped",
+        "big.csv": "unrecoverable",
+        "big.csv.gz": "skipped",
+        "other": "removed",
+    }
+
+
+def test_a_file_moved_in_from_an_uncaptured_place_stays(project):
+    project.write({"node_modules/p/patched": "p", "../thesis": "t", "../model": "m"})
+    project.sh("sleep 0.1")
+    project.agent("mv node_modules old; touch old/x; mv ../thesis .; cp -p ../model .")
+
+    project.undo(status=3)
+
+    assert project.snapshot().keys() == {"old", "old/p", "old/p/patched", "thesis"}

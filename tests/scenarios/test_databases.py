@@ -197,3 +197,13 @@ def test_a_file_that_only_has_a_sidecars_name_is_an_ordinary_file(project):
     project.undo()
 
     assert project.snapshot() == before
+
+
+def test_a_change_of_journal_mode_is_a_change(project):
+    connect(project, "delete").close()
+    before = project.snapshot()
+    project.agent(sql("PRAGMA journal_mode = wal"))
+
+    project.undo()
+
+    assert project.snapshot() == before

@@ -137,10 +137,62 @@ def test_a_step_notes_branch_and_head_in_a_worktree_with_packed_refs(repo):
     assert (step["branch"], step["head"]) == ("other", repo.sh("git rev-parse other"))
 
 
-def test_gits_own_data_is_not_stored_again_until_a_ref_moves(repo):
+def test_an_index_that_was_only_refreshed_is_not_stored_again(repo):
+    repo.sh("sleep 0.1")
     repo.agent("true", "work")
-    repo.agent("touch a; git status; echo n > n; git add n", "work")
+    repo.agent("touch -d yesterday a; git status", "work")
+
     assert not repo.object((repo / ".git/index").read_bytes()).exists()
 
-    repo.agent("git commit -qm n", "work")
-    assert repo.object((repo / ".git/index").read_bytes()).exists()
+
+def test_work_staged_between_steps_comes_back_with_the_repository(repo):
+    repo.agent("true", "work")
+    repo.sh("echo precious > c; git add c; echo other > c")
+    repo.agent("rm -rf .git", "work")
+
+    repo.undo()
+
+    assert repo.sh("git show :c") == "precious"
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "rm -rf .git/objects",
+        "rm -rf .git/objects/*",
+        "rm -rf .git/refs",
+        "git branch -qD other",
+        "git worktree remove --force tree",
+    ],
+)
+def test_history_deleted_from_a_repository_comes_back(repo, loss):
+    repo.sh("git worktree add -q tree -b third")
+    questions = "git fsck; git for-each-ref; git -C tree status"
+    answers = repo.sh(questions)
+    repo.agent(loss)
+
+    assert repo.undo()["status"] == "complete"
+    assert repo.sh(questions) == answers
+
+
+def test_a_repository_made_since_the_deletion_is_a_conflict(repo):
+    repo.agent("rm -rf .git")
+    repo.sh("git init -qb main; echo mine > m; git add m")
+
+    assert results(repo.undo(status=3)) == {".git": "conflict"}
+    assert repo.sh("git ls-files") == "m"
+
+
+def test_a_change_to_the_index_alone_counts_as_use(repo):
+    repo.agent("git clone -q . vendor")
+    repo.sh("git -C vendor rm -q --cached a")
+
+    assert results(repo.undo(status=3))["vendor/.git"] == "conflict"
+
+
+def test_a_damaged_object_does_not_stop_a_checkout_being_recorded(repo):
+    repo.sh("sleep 0.1")
+    repo.agent("true")
+    repo.object("b0\n").unlink()
+
+    assert repo.agent("git switch -q other")["modified"] == 1

@@ -1,35 +1,36 @@
 """Advancing the last-seen tree: scan, archive, attribute, and record each change once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
 
-from ambervault.capture.heads import read_head
+from msgspec.structs import replace
+
+from ambervault.capture import native
 from ambervault.capture.reader import Progress, read_findings
-from ambervault.capture.scan import Finding, Scan
+from ambervault.capture.repositories import Repositories
+from ambervault.capture.scan import MTIME, Finding, Scan
 from ambervault.capture.scope import Scope
-from ambervault.core import git, paths
+from ambervault.core import paths
 from ambervault.core.attribution import attribute
-from ambervault.core.changes import Change, ChangeKind
+from ambervault.core.changes import Change
 from ambervault.core.events import (
     AnyEvent,
     BaselineCaptured,
     ChangesRecorded,
-    HeadMoved,
     PolicyViolated,
 )
-from ambervault.core.git import Head
 from ambervault.core.limits import Limits
 from ambervault.core.policy import violations
 from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, same
 from ambervault.store import identity
 from ambervault.store.history import StepInfo
 from ambervault.store.store import Store
+from ambervault.system import libc
 from ambervault.system.locks import Beacon
 
-
-class _Heads(NamedTuple):
-    before: Head | None
-    after: Head | None
+_CLOCK_SLACK = 50 * 10**6
+"""File times come from a clock that lags the ledger's by a tick."""
 
 
 def advance(
@@ -58,22 +59,22 @@ def advance(
     focus = None if only is None else {f for path in only for f in (path, *paths.ancestors(path))}
     scan = Scan(store, scope, focus)
     findings = scan.run()
-    heads = _read_heads(store, findings)
+    repositories = Repositories(store, findings)
     if not scope.fresh and only is None:
-        findings = _without_idle_repositories(findings, heads)
+        findings = repositories.without_idle_indexes(findings)
     findings = _read(store, findings, scope.limits.free_bytes, progress)
-    whole = {
-        paths.join(repository, ".git") for repository, pair in heads.items() if _is_whole(pair)
-    }
-    changes = [
-        Change(found.path, found.before, found.after, _kind(found.path, whole), found.linked)
-        for found in findings
-        if found.after is not None and not same(found.before, found.after)
-    ]
-    changes += _replacements(store, whole - {change.path for change in changes}) if running else ()
+    changes = repositories.classify(
+        [
+            Change(found.path, found.before, found.after, linked=found.linked)
+            for found in findings
+            if found.after is not None and not same(found.before, found.after)
+        ]
+    )
+    if running:
+        changes = _flag_arrivals(store, changes, findings, oldest.started_at)
     store.append(
-        *_change_events(store, running, changes, heads),
-        *(HeadMoved(repository=name, head=new) for name, (old, new) in heads.items() if old != new),
+        *_change_events(store, running, changes, repositories),
+        *repositories.moves(),
         *then,
         stamps=(
             (found.path, scan.trusted(found.stamp))
@@ -81,41 +82,6 @@ def advance(
             if isinstance(found.after, File | Symlink)
         ),
     )
-
-
-def _read_heads(store: Store, findings: Iterable[Finding]) -> dict[str, _Heads]:
-    folders = set(store.tree.landmarks("git"))
-    folders.update(found.path for found in findings if found.path.endswith(".git"))
-    repositories = (
-        paths.split(path)[0] for path in sorted(folders) if git.git_folder(path) == path
-    )
-    return {
-        repository: _Heads(store.history.head(repository), read_head(store.absolute(repository)))
-        for repository in repositories
-    }
-
-
-def _is_whole(heads: _Heads) -> bool:
-    """Say whether a `.git` folder was created, removed or replaced."""
-    before, after = (head.identity if head else "" for head in heads)
-    return before != after
-
-
-def _replacements(store: Store, folders: Iterable[str]) -> list[Change]:
-    """Name each `.git` that was swapped for another, though as a folder it looks the same."""
-    states = ((folder, store.tree.state(folder)) for folder in sorted(folders))
-    return [Change(folder, state, state, "repository") for folder, state in states]
-
-
-def _without_idle_repositories(
-    findings: list[Finding], heads: Mapping[str, _Heads]
-) -> list[Finding]:
-    """Put off git's own data until a ref moves. Even `git status` rewrites the index."""
-    idle = {paths.join(name, ".git") for name, (old, new) in heads.items() if old and old == new}
-    internal = [found for found in findings if git.is_internal(found.path)] if idle else []
-    idle -= {git.git_folder(found.path) for found in internal if git.is_ref(found.path)}
-    deferred = {found.path for found in internal if git.git_folder(found.path) in idle}
-    return [found for found in findings if found.path not in deferred] if deferred else findings
 
 
 def _read(
@@ -143,25 +109,41 @@ def _own_state(store: Store, path: str) -> State:
     return entry[0] if entry else ABSENT
 
 
-def _kind(path: str, whole: Collection[str]) -> ChangeKind:
-    folder = git.git_folder(path)
-    if folder is None:
-        return "work"
-    return "repository" if folder in whole else "git_internal" if git.is_internal(path) else "work"
+def _flag_arrivals(
+    store: Store, changes: list[Change], findings: Iterable[Finding], since: str
+) -> list[Change]:
+    """Flag each new file that is older than the session, and did not come from a captured path."""
+    start = datetime.fromisoformat(since).timestamp() * 1e9 - _CLOCK_SLACK
+    old = {
+        found.path
+        for found in findings
+        if found.before is ABSENT
+        and found.stamp
+        and found.stamp[MTIME] < start
+        and not found.linked
+        and not found.path.endswith(native.SIDECARS)
+    }
+    if not old:
+        return changes
+    captured = {change.before.sha256 for change in changes if isinstance(change.before, File)}
+
+    def has_arrived(change: Change) -> bool:
+        if change.path not in old or not isinstance(change.after, File) or change.kind != "work":
+            return False
+        with suppress(FileNotFoundError):
+            born = libc.birth_time(store.absolute(change.path))
+            return change.after.sha256 not in captured and 0 < born < start
+        return False
+
+    return [replace(change, arrived=True) if has_arrived(change) else change for change in changes]
 
 
 def _change_events(
-    store: Store, running: Sequence[StepInfo], changes: list[Change], heads: Mapping[str, _Heads]
+    store: Store, running: Sequence[StepInfo], changes: list[Change], repositories: Repositories
 ) -> list[AnyEvent]:
     if not store.index.position.has_baseline:
         return [BaselineCaptured(changes=changes)]
-    by_git: list[Change] = []
-    for repository, (before, after) in heads.items() if running else ():
-        if before and after and before.identity == after.identity and before.reflog < after.reflog:
-            from ambervault.capture.checkouts import split_checkouts
-
-            carried, changes = split_checkouts(store, repository, before, after, changes)
-            by_git += carried
+    by_git, changes = repositories.split_work(changes) if running else ([], changes)
     steps = tuple(step.id for step in running)
     beacons = [store.layout.beacon(step.session, step.step) for step in steps]
     in_doubt = any(Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon) for beacon in beacons)

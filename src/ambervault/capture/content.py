@@ -12,8 +12,8 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SQLITE_HEADER = 100
 SQLITE_MIN_PAGE = 512
 
-_VOLATILE_HEADER_FIELDS = ((18, 20), (24, 32), (40, 44), (92, 100))
-"""Journal mode, change counter and page count, schema cookie, and the writer's version."""
+_VOLATILE_HEADER_FIELDS = ((24, 32), (40, 44), (92, 100))
+"""The change counter and page count, schema cookie, and the writer's version."""
 
 
 def archive(fd: int, batch: Batch | None, known: State | None = None) -> File:

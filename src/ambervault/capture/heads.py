@@ -42,8 +42,10 @@ def read_head(repository: bytes) -> Head | None:
     """Return None unless the folder holds a repository that can be read."""
     try:
         return _read_head(repository)
-    except (PermissionError, FileNotFoundError):
-        return None
+    except OSError as error:
+        if error.errno in files.GONE | files.DENIED:
+            return None
+        raise
 
 
 def _read_head(repository: bytes) -> Head | None:
@@ -83,8 +85,10 @@ def _line(path: bytes) -> bytes:
 
 
 def _resolve(common: bytes, ref: bytes) -> bytes:
-    if loose := _line(os.path.join(common, ref)):
-        return loose
-    packed = files.read_small(os.path.join(common, b"packed-refs"), _MAX_BYTES)
-    end = packed.find(b" %s\n" % ref)
-    return b"" if end < 0 else packed[packed.rfind(b"\n", 0, end) + 1 : end]
+    return _line(os.path.join(common, ref)) or packed_refs(common).get(ref, b"")
+
+
+def packed_refs(folder: bytes) -> dict[bytes, bytes]:
+    """Return the commit of each ref that a `.git` folder has packed."""
+    lines = files.read_small(os.path.join(folder, b"packed-refs"), _MAX_BYTES).split(b"\n")
+    return {name: commit for commit, _, name in (line.partition(b" ") for line in lines)}

@@ -1,6 +1,6 @@
 """Native snapshots of SQLite databases, made without ever connecting to the live one.
 
-Call these only in a worker process: see `system.workers`.
+Where `needs_worker` says so, `snapshot` must be called in a worker process.
 """
 
 import os
@@ -14,7 +14,7 @@ from ambervault.capture.content import SQLITE_HEADER, SQLITE_MAGIC, SQLITE_MIN_P
 from ambervault.core.states import File, State, Unknown
 from ambervault.store.database import is_corruption
 from ambervault.store.objects import Batch, SourceChangedError
-from ambervault.system import files
+from ambervault.system import files, workers
 
 SIDECARS = ("-wal", "-shm", "-journal")
 
@@ -24,6 +24,15 @@ _WAL_HEADER = 32
 def may_be_database(size: int) -> bool:
     """Say, without opening it, whether a file of this size could be a database."""
     return size > 0 and size % SQLITE_MIN_PAGE == 0
+
+
+def needs_worker(size: int, inode: int, known: State | None) -> bool:
+    """Say whether opening a file here might drop a lock that this process holds on a database."""
+    if not may_be_database(size):
+        return False
+    was_plain = type(known) is File and known.size > 0
+    # Another thread could connect to a database between the look and the open.
+    return not (was_plain or workers.is_single_threaded()) or workers.may_have_open(inode)
 
 
 def sidecars_of(path: bytes) -> list[bytes]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ambervault.capture import native
 from ambervault.capture.content import archive
-from ambervault.capture.scan import SIZE, Finding, mark_of
+from ambervault.capture.scan import INODE, SIZE, Finding, mark_of
 from ambervault.core.events import ObjectRepaired
 from ambervault.core.limits import MIB
 from ambervault.core.states import ABSENT, State, Unknown
@@ -95,7 +95,9 @@ def read_findings(
         if progress:
             progress(done, total)
 
-    if count > 1 or any(native.may_be_database(finding.stamp[SIZE]) for finding in findings):
+    if count > 1 or any(
+        native.needs_worker(f.stamp[SIZE], f.stamp[INODE], f.before) for f in findings
+    ):
         results = workers.run_all(_read, jobs, report)
     else:
         results = [_read(jobs[0], report)]

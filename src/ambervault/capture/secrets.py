@@ -39,8 +39,8 @@ class Scrubber:
     def scrub(self, text: str | Sequence[str]) -> str:
         """Take a text, or the words of a command. Inline media is archived, and named by digest."""
         if not isinstance(text, str):
-            # Word by word first, since quoting would hide a secret that holds a quote.
-            text = shlex.join(map(self.scrub, text))
+            # Word by word, since quoting would hide a secret that holds a quote.
+            text = shlex.join(map(self.scrub, self.redactor.mask_arguments(text)))
         if ";base64," in text:
             text = re.sub(_MEDIA, self._archive, text)
         return text and self.redactor.mask_text(text)

@@ -62,7 +62,8 @@ class DiffPrinter:
         if diff.attribution == "ambiguous":
             yield "ambiguous: someone else may have made this change"
         if diff.form == "repository":
-            yield f"repository {'replaced' if status == 'modified' else status}"
+            what = "repository" if diff.path.endswith(".git") else "git's data"
+            yield f"{what} {'replaced' if status == 'modified' else status}"
         elif isinstance(before, File | Directory) and isinstance(after, File | Directory):
             if (before.mode, after.mode) not in ((0o644, 0o755), (0o755, 0o644), (after.mode,) * 2):
                 yield f"mode {before.mode:04o} -> {after.mode:04o}"

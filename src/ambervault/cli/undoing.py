@@ -6,7 +6,8 @@ from collections import Counter
 from ambervault.cli.arguments import add_confirmation, add_paths
 from ambervault.cli.context import PARTIAL, REFUSED, Context
 from ambervault.cli.output import Cell, Output, Style, plural, shorten
-from ambervault.core.results import Result
+from ambervault.core import paths
+from ambervault.core.results import PathResult, Result
 from ambervault.govern.undo import UndoPlan, UndoReport, UndoResult
 from ambervault.store.history import SessionInfo
 from ambervault.workspace.workspace import UndoOptions
@@ -107,9 +108,24 @@ def _finish(context: Context, result: UndoResult, verb: str, *, listed: bool) ->
     return PARTIAL if result.status == "partial" else 0
 
 
+def _folded(entries: list[PathResult]) -> list[PathResult]:
+    """Let a folder that comes or goes stand for all that comes or goes with it."""
+    results = {entry.path: entry.result for entry in entries if entry.path != paths.ROOT}
+    tops: Counter[str] = Counter()
+    for path, result in results.items():
+        above = [folder for folder in paths.ancestors(path) if results.get(folder) == result]
+        tops[above[-1] if above else path] += bool(above)
+    return [
+        PathResult(path, results[path], f"with {plural(count, 'path')} in it" if count else "")
+        for path, count in tops.items()
+    ]
+
+
 def _list(output: Output, report: UndoReport, *, future: bool) -> None:
     """List the paths. What went plainly is cut short; whatever needs a look never is."""
     plain = [entry for entry in report.paths if entry.done and not entry.reason]
+    if len(plain) > _SHOWN:
+        plain = _folded(plain)
     special = [entry for entry in report.paths if not entry.done or entry.reason]
     rows: list[list[Cell]] = [
         [

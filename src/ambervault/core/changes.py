@@ -17,6 +17,7 @@ ChangeKind = Literal[
     "work",  # an ordinary change
     "checkout",  # git moved a clean file from one commit to another
     "git_internal",  # git's own data, in a repository that stayed in place
+    "git_loss",  # history that was deleted from such a repository
     "repository",  # part of a `.git` folder that was created, removed or replaced
 ]
 
@@ -30,6 +31,8 @@ class Change(Record, frozen=True, gc=False):
     kind: ChangeKind = "work"
     linked: bool = False
     """The file had other hard links."""
+    arrived: bool = False
+    """The file was moved in from somewhere that is not captured."""
     reverses: tuple[int, ...] = ()
     """The sequence numbers of the changes to this path that this one takes back."""
 
@@ -51,6 +54,8 @@ class Change(Record, frozen=True, gc=False):
     @property
     def is_shown(self) -> bool:
         """Git's own data stays out of diffs and counts."""
+        if self.kind == "git_loss":  # an object is one of thousands; a folder or a ref says more
+            return "/objects/" not in self.path or self.path.endswith(("/pack", ".pack"))
         return self.is_repository or (self.kind in ("work", "checkout") and not self.is_noop)
 
 

@@ -38,3 +38,7 @@ class IntegrityError(AmberError):
     """The record, or an object that it names, is missing or is not what was written."""
 
     exit_status = 5
+
+
+def stale(message: str) -> RefusedError:
+    return RefusedError("stale_base", message, "Read the file again, and propose a new patch.")

@@ -47,8 +47,20 @@ def is_internal(path: str) -> bool:
     return path[len(folder) + 1 :].partition("/")[0] not in ("hooks", "config")
 
 
-def is_ref(path: str) -> bool:
-    return "/refs/" in path or "/reftable/" in path or path.endswith(("/HEAD", "/packed-refs"))
+def staged_entries(index: bytes) -> list[bytes] | None:
+    """Return what an index stages, without its cached metadata. None if its form is not known."""
+    if index[:8] not in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3"):
+        return None
+    entries, at = [], 12
+    for _ in range(int.from_bytes(index[8:12])):
+        # 40 bytes of metadata with the mode at 24, a SHA-1, flags, and a name padded to 8 bytes.
+        is_extended = index[at + 60 : at + 61] >= b"\x40"
+        end = index.find(b"\0", at + (64 if is_extended else 62))
+        if end < 0:
+            return None
+        entries.append(index[at + 24 : at + 28] + index[at + 40 : end])
+        at += (end - at + 8) // 8 * 8
+    return entries
 
 
 def describe_move(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ambervault.core.diff import split_lines
 from ambervault.core.diff_reader import ReadHunk, bad_diff
-from ambervault.core.errors import RefusedError
+from ambervault.core.errors import RefusedError, stale
 
 
 class _Splice(NamedTuple):
@@ -16,10 +16,6 @@ class _Splice(NamedTuple):
     end: int
     lines: list[bytes]
     hunk: int
-
-
-def stale(message: str) -> RefusedError:
-    return RefusedError("stale_base", message, "Read the file again, and propose a new patch.")
 
 
 def apply_hunks(path: str, content: bytes, hunks: Sequence[ReadHunk]) -> bytes:

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 from ambervault.core import paths
 from ambervault.core.changes import Change
 from ambervault.core.diff_reader import FilePatch, ReadHunk, bad_diff
-from ambervault.core.errors import RefusedError
-from ambervault.core.hunks import apply_hunks, stale
+from ambervault.core.errors import RefusedError, stale
+from ambervault.core.hunks import apply_hunks
 from ambervault.core.reversal import Contents
 from ambervault.core.states import (
     ABSENT,

@@ -12,8 +12,12 @@ _NAME = (
     rb"|(?:api|access|private|secret|signing|encryption)[_-]?key)"
 )
 _NAME_END = rb"(?:_[A-Z0-9_]{0,40})?"
-_NOT_A_VALUE = rb"(?![$%{<(\[-]|(?i:true|false|none|null)\b)"
-_WORD = rb"(?P<secret>\"[^\"\n]+\"|'[^'\n]+'|[^\s\"'`;&|]+)"
+_QUOTE = rb"(?:\\{0,3}[\"'])"
+_NOT_A_VALUE = rb"(?!" + _QUOTE + rb"?(?:\$[{(A-Z_]|%[(s]|[{<(\[])|-|(?i:true|false|none|null)\b)"
+_WORD = (
+    rb"(?P<secret>\\+\"(?:[^\"\\\n]|\\+[^\"\\\n])+\\+\"|\"(?:[^\"\\\n]|\\.)+\"|'[^'\n]+'"
+    rb"|[^\s\"'`;&|\\][^\s\"'`;&|]*)"
+)
 _HAS_DIGIT = rb"(?=[^\s\"']{0,200}\d)"
 
 # Each rule comes with words of which one must occur, since looking for those is far quicker.
@@ -30,7 +34,7 @@ _RULES: tuple[tuple[tuple[bytes, ...], bytes], ...] = (
         rb"(?=[\w-]{0,200}\d)[\w-]{16,})",
     ),
     ((b"eyj",), rb"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"),
-    ((b"://",), rb"://[^\s:/@]{0,200}:" + _NOT_A_VALUE + rb"(?P<secret>[^\s/]{1,200})@"),
+    ((b"://",), rb"://[^\s:/@]{0,200}:" + _NOT_A_VALUE + rb"(?!\d+/)(?P<secret>[^\s\"']{1,200})@"),
     (
         (b"authorization",),
         rb"(?i:authorization[\"']?: *[\"']?(?:bearer|basic|token) +)(?P<secret>[\w.~+/=-]{6,})",
@@ -45,35 +49,63 @@ _RULES: tuple[tuple[tuple[bytes, ...], bytes], ...] = (
     (
         (b"pass", b"secret", b"token", b"credential", b"key", b"_pwd"),
         rb"(?:PASS(?:WORD|WD|PHRASE)?|_PWD|SECRET|TOKEN|CREDENTIALS?|_KEY|APIKEY)"
-        + _NAME_END + rb"=(?![\"']?[$=])" + _NOT_A_VALUE + _WORD,
+        + _NAME_END + rb"=(?!=)" + _NOT_A_VALUE + _WORD,
     ),
     # --name=value, ?name=value
     (_NAMES, rb"(?:--|[?&])[\w-]{0,40}?" + _NAME + rb"=" + _NOT_A_VALUE + _WORD),
     # In code a name proves little, so the value must look like a secret too.
     (
         _NAMES,
-        _NAME + _NAME_END + rb"[\"']? *(?:=|:|:=|=>) *[\"']" + _NOT_A_VALUE + _HAS_DIGIT
+        _NAME + _NAME_END + _QUOTE + rb"? *(?:=|:|:=|=>) *" + _QUOTE + _NOT_A_VALUE + _HAS_DIGIT
         + rb"(?P<secret>[^\s\"']{8,})[\"']",
     ),
     (
         _NAMES,
         _NAME + _NAME_END + rb" *[=:] *" + _HAS_DIGIT
-        + rb"(?P<secret>[\w+/=!@#%^*~-]{8,}+)(?=[ \t]*(?:[\r\n\"';&]|\Z))",
+        + rb"(?P<secret>[\w+/=!@#$%^*~-]{8,}+)(?=[ \t]*(?:[\r\n\"';&#]|\Z))",
     ),
 )  # fmt: skip
 
 # On a command line a name is proof enough.
 _COMMAND_RULES = (
     rb"--[\w-]{0,40}?" + _NAME + rb" +" + _NOT_A_VALUE + _WORD,
-    _NAME + _NAME_END + rb"[\"']?(?:=|: *)" + _NOT_A_VALUE + _WORD,
+    _NAME + _NAME_END + _QUOTE + rb"?(?:=|: *| is )" + _NOT_A_VALUE + _WORD,
     rb"\bcurl\b[^\n]{0,500}? (?:-u|--user) *[\"']?[^\s:]{1,100}:" + _NOT_A_VALUE + _WORD,
     rb"\b(?:mysql\w{0,10}|mariadb|sshpass)\b[^\n]{0,500}? -p ?" + _NOT_A_VALUE + _WORD,
 )
 
 _ASSIGNMENT = (
     rb"(?m)^(?:\xef\xbb\xbf)?[ \t#]*+(?:export +)?(?P<name>[\w.-]++)[ \t]*+=[ \t]*+"
-    rb"(?P<secret>\"[^\"]*\"|'[^']*'|[^\r\n]+)"
+    rb"(?P<secret>\"(?:[^\"\\]|\\.)*+\"|'[^']*'|[^\r\n]+)"
 )
+
+# In a configuration file a name is proof enough, too.
+_CONFIGURATION = (
+    ".yml",
+    ".yaml",
+    ".json",
+    ".toml",
+    ".ini",
+    ".cfg",
+    ".conf",
+    ".cnf",
+    ".properties",
+    ".tfvars",
+)
+_SETTING = (
+    _NAME + _NAME_END + rb"[\"']?[ \t]*[=:][ \t]*+" + _NOT_A_VALUE + rb"(?![|>#]|[\"'][\^~\"'])"
+    rb"(?P<secret>\"(?:[^\"\\\n]|\\.)+\"|[^\r\n]+)"
+)
+_CREDENTIAL_FILES = (
+    ".netrc",
+    ".pgpass",
+    ".npmrc",
+    ".pypirc",
+    ".htpasswd",
+    ".git-credentials",
+    "credentials",
+)
+_ARGUMENT = rb"(?s)\A[\w.-]{0,60}?" + _NAME + _NAME_END + rb"=(?P<secret>.+)"
 
 
 @cache
@@ -126,8 +158,13 @@ class Redactor:
     def mask(self, content: bytes, path: str = "") -> bytes:
         """Mask a file's content. In an environment file, every value counts as a secret."""
         content = self.mask_known(content)
-        if is_env_file(path):
+        name = path.rpartition("/")[2].lower()
+        if is_env_file(name):
             content = _compiled(_ASSIGNMENT).sub(_mask_match, content)
+        elif name in _CREDENTIAL_FILES:
+            return _mask_lines(content)
+        elif name.endswith(_CONFIGURATION) and "lock" not in name:
+            content = _compiled(_SETTING).sub(_mask_match, content)
         lower = content.lower()
         for words, pattern in _RULES:
             if any(word in lower for word in words):
@@ -142,6 +179,19 @@ class Redactor:
             for pattern in _COMMAND_RULES:
                 content = _compiled(pattern).sub(_mask_match, content)
         return content.decode("utf-8", "backslashreplace")
+
+    def mask_arguments(self, words: Iterable[str]) -> Iterator[str]:
+        """Mask a command's words. There is no quoting to read: a value runs to the word's end."""
+        is_value = False
+        for word in words:
+            raw = word.encode("utf-8", "surrogateescape")
+            named = any(name in raw.lower() for name in _NAMES)
+            if is_value and not word.startswith("-"):
+                raw = MASK
+            elif named:
+                raw = _compiled(_ARGUMENT).sub(_mask_match, raw)
+            is_value = named and bool(_compiled(rb"--?[\w-]{0,40}?" + _NAME).fullmatch(raw))
+            yield raw.decode("utf-8", "surrogateescape")
 
 
 def _mask_lines(secret: bytes) -> bytes:

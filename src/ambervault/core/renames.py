@@ -8,7 +8,7 @@ from ambervault.core.changes import Change
 from ambervault.core.errors import IntegrityError
 from ambervault.core.limits import MIB
 from ambervault.core.reversal import Contents
-from ambervault.core.states import Absent, File
+from ambervault.core.states import Absent, File, Unknown
 
 _MIN_SIMILARITY = 0.5
 _MAX_COMPARISONS = 250_000
@@ -130,6 +130,29 @@ class Renames:
                     text = None  # reported for its own path, if that is to be restored
             self._lines[file.sha256] = frozenset(filter(bytes.strip, (text or b"").split(b"\n")))
         return self._lines[file.sha256]
+
+
+class LostFiles:
+    """Files whose earlier content an undo does not bring back. Each is given by its changes."""
+
+    def __init__(self, lost: Iterable[Sequence[Change]]) -> None:
+        self._by_digest: dict[str, str] = {}
+        self._by_stem: dict[str, str] = {}
+        for changes in lost:
+            path, before = changes[0].path, changes[0].before
+            if file := _with_content(before):
+                self._by_digest[file.sha256] = path
+            elif isinstance(before, Unknown) and before.reason != "rebuildable":
+                self._by_stem[_stem(path)] = path
+
+    def source_of(self, path: str, file: File) -> str | None:
+        """Match by content, or, where that is not known, as `data.csv.gz` matches `data.csv`."""
+        return self._by_digest.get(file.sha256) or self._by_stem.get(_stem(path))
+
+
+def _stem(path: str) -> str:
+    name = path.rpartition("/")[2]
+    return name[0] + name[1:].partition(".")[0]
 
 
 def _with_content(state: object) -> File | None:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Protocol
 
-from ambervault.core import paths
+from ambervault.core import git, paths
 from ambervault.core.changes import Change, net_changes
 from ambervault.core.errors import IntegrityError
-from ambervault.core.renames import Rename
+from ambervault.core.renames import LostFiles, Rename
 from ambervault.core.results import PathResult, Result, Status
 from ambervault.core.reversal import ConflictError, Contents, reverse
 from ambervault.core.selection import Selection
@@ -46,6 +47,10 @@ def plan_undo(
     return planner.draft()
 
 
+def _is_made_again(runs: list[Change], now: State) -> bool:
+    return bool(runs) and isinstance(runs[-1].after, Absent) and not isinstance(now, Absent)
+
+
 class _Planner:
     """Each selected path ends with a target, or is left with a reason."""
 
@@ -71,6 +76,12 @@ class _Planner:
             self.leave(path, "unrecoverable", f"it was not captured: {lost.explanation}")
         elif runs and isinstance(now, Unknown):
             self.leave(path, "skipped", f"it stays, as it is not captured: {now.explanation}")
+        elif (
+            path in self._selection.repositories
+            and _is_made_again(runs, now)
+            and not self._is_overwritten(path)
+        ):
+            self.leave(path, "conflict", "another repository has been made there since")
         else:
             self._reverse(path, runs, now)
 
@@ -80,9 +91,7 @@ class _Planner:
         except IntegrityError as error:
             self.leave(path, "unrecoverable", error.message)
         except ConflictError as conflict:
-            # `git status` rewrites the index, which must not make a repository look changed.
-            repository = self._selection.repository_of(path)
-            if self._is_overwritten(path) or (repository and path == f"{repository}/index"):
+            if self._is_overwritten(path) or self._is_refreshed_index(path, runs[-1].after, now):
                 self._targets[path] = runs[0].before
                 self._notes[path].append("later changes are overwritten, and archived")
             else:
@@ -90,6 +99,16 @@ class _Planner:
         else:
             if runs and not same(target, runs[0].before):
                 self._merged.add(path)
+
+    def _is_refreshed_index(self, path: str, after: State, now: State) -> bool:
+        """`git status` rewrites the index, which must not make a repository look used."""
+        repository = self._selection.repository_of(path)
+        if path != f"{repository}/index" or not (isinstance(after, File) and isinstance(now, File)):
+            return False
+        with suppress(IntegrityError):
+            staged = git.staged_entries(self._contents.read(after))
+            return staged is not None and staged == git.staged_entries(self._contents.read(now))
+        return False
 
     def _is_overwritten(self, path: str) -> bool:
         return bool(self._overwrite) and paths.is_within(path, self._overwrite)
@@ -126,6 +145,7 @@ class _Planner:
         count = -1
         while count != len(self._left):
             count = len(self._left)
+            self._keep_last_copies()
             self._keep_occupied_folders()
             self._require_parents()
             self._keep_units_whole()
@@ -140,6 +160,20 @@ class _Planner:
             for path, target in self._targets.items()
             if not isinstance(target, Absent) and isinstance(self._present.state(path), Absent)
         ]
+
+    def _keep_last_copies(self) -> None:
+        """Remove no file that may be all that is left of something that does not come back."""
+        changes = self._selection.changes
+        lost = LostFiles(changes[path] for path in self._left if path in changes)
+        for path, target in list(self._targets.items()):
+            if isinstance(target, Absent) and not self._is_overwritten(path):
+                now = self._present.state(path)
+                if not isinstance(now, File) or self._selection.repository_of(path):
+                    continue
+                if any(change.arrived for change in changes[path]):
+                    self.leave(path, "skipped", "it was moved in from a place that is not captured")
+                elif (source := lost.source_of(path, now)) and not self._selection.renames.of(path):
+                    self.leave(path, "skipped", f"it may be the last copy of {source}")
 
     def _keep_occupied_folders(self) -> None:
         needed = {folder for path in self._arrivals() for folder in paths.ancestors(path)}
@@ -212,7 +246,11 @@ class _Planner:
             path,
             self._present.state(path),
             self._targets[path],
-            "repository" if self._selection.repository_of(path) else "work",
+            "repository"
+            if self._selection.repository_of(path)
+            else "git_loss"
+            if git.is_internal(path)
+            else "work",
             reverses=tuple(recorded.seq for recorded in self._selection.taken.get(path, ())),
         )
 

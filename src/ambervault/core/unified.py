@@ -60,12 +60,12 @@ def git_mode(state: State) -> bytes | None:
     return None
 
 
-def quote(path: str, prefix: bytes = b"") -> bytes:
+def quote(path: str, prefix: bytes = b"", also: bytes = b'"') -> bytes:
     raw = prefix + paths.to_bytes(path)
     escaped = re.sub(rb'["\\\x00-\x1f\x7f]', _escape, raw)
     if not raw.isascii() and not raw.decode("utf-8", "surrogateescape").isprintable():
         escaped = re.sub(rb"[\x80-\xff]", _escape, escaped)
-    return raw if escaped == raw else b'"' + escaped + b'"'
+    return raw if escaped == raw and also not in raw else b'"' + escaped + b'"'
 
 
 def _escape(match: re.Match[bytes]) -> bytes:
@@ -75,7 +75,12 @@ def _escape(match: re.Match[bytes]) -> bytes:
 def header(source: str, path: str, before: State, after: State) -> Iterator[bytes]:
     """Yield the lines that name a file. `source` differs from `path` in a rename."""
     old, new = git_mode(before), git_mode(after)
-    yield b"diff --git %s %s\n" % (quote(source, b"a/"), quote(path, b"b/"))
+    # patch(1) cannot tell where an unquoted name with a space ends.
+    names = (quote(name, side, also=b" ") for name, side in ((source, b"a/"), (path, b"b/")))
+    yield b"diff --git %s %s\n" % tuple(names)
+    if isinstance(before, Symlink) and isinstance(after, Symlink):
+        ids = (_blob_id(paths.to_bytes(link.target)) for link in (before, after))
+        yield b"index %s..%s 120000\n" % tuple(ids)
     if old and new and old != new:
         yield from (b"old mode %s\n" % old, b"new mode %s\n" % new)
     elif new and not old:

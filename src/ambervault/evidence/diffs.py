@@ -7,7 +7,7 @@ from typing import Literal
 from ambervault.core import paths, unified
 from ambervault.core.changes import Attribution, Change, ChangeStatus, net_changes
 from ambervault.core.diff import diff_lines, split_lines
-from ambervault.core.redaction import Redactor, is_env_file
+from ambervault.core.redaction import Redactor
 from ambervault.core.renames import Renames
 from ambervault.core.reversal import ConflictError, Contents, reverse
 from ambervault.core.states import ABSENT, Absent, File, Record, State, Symlink, Unknown, same
@@ -93,8 +93,10 @@ class Differ:
         edits = diff_lines(old_lines, new_lines)
         hunks = shown = unified.make_hunks(old_lines, new_lines, edits)
         if hunks and self._redactor:
-            name = source if is_env_file(source) else change.path
-            old_masked, new_masked = self._redactor.mask(old, name), self._redactor.mask(new, name)
+            old_masked, new_masked = old, new
+            for name in {source, change.path}:  # a file's name says how much of it is secret
+                old_masked = self._redactor.mask(old_masked, name)
+                new_masked = self._redactor.mask(new_masked, name)
             if old_masked != old or new_masked != new:
                 shown = unified.make_hunks(split_lines(old_masked), split_lines(new_masked), edits)
         return FileDiff(
@@ -115,8 +117,10 @@ class Differ:
         before, after = change.before, change.after
         if isinstance(before, Unknown) or isinstance(after, Unknown):
             return "unknown", b"", b""
+        if change.is_repository or change.kind == "git_loss":
+            return "repository", b"", b""
         if unified.git_mode(before) is None and unified.git_mode(after) is None:
-            return "repository" if change.is_repository else "folder", b"", b""
+            return "folder", b"", b""
         if isinstance(before, File) and isinstance(after, File) and before.sha256 == after.sha256:
             return "text", b"", b""
         old = self._text(before)

@@ -7,7 +7,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from ambervault.capture import native
 from ambervault.capture.reader import read_path
@@ -56,6 +56,9 @@ def restore(objects: Objects, path: bytes, expected: Database, new: Database) ->
             closing(_connect(path)) as live,
         ):
             source.backup(live, pages=1, progress=check)
+            if source.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                with suppress(sqlite3.OperationalError):  # other connections hold it in WAL mode
+                    live.execute("PRAGMA journal_mode = DELETE")
     if new.mode != expected.mode:
         os.chmod(path, new.mode)
 

@@ -6,7 +6,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple
 
 from ambervault.capture import native
-from ambervault.capture.content import archive
+from ambervault.capture.content import SQLITE_MAGIC, archive
 from ambervault.capture.reader import read_path
 from ambervault.core import paths
 from ambervault.core.states import ABSENT, Database, Directory, State, Symlink, Unknown
@@ -23,20 +23,24 @@ class Sight(NamedTuple):
     """A file is open for writing, or a database is open at all. None if there is no telling."""
 
 
-def look(store: Store, handles: Handles, path: str, batch: Batch | None) -> Sight:
+def look(store: Store, handles: Handles, path: str, batch: Batch | None, likely: State) -> Sight:
     """Look at a path in the workspace. A database is seen as one unit with its sidecars."""
     found = handles.find(path)
     if found is None:
         return Sight(ABSENT)
     place, status = found
-    if S_ISREG(status.st_mode) and native.may_be_database(status.st_size):
-        sight, repaired = workers.run(
-            partial(_look_at_unit, store.objects, store.absolute(path), status.st_size)
-        )
-        if batch:
-            batch.repaired += repaired
-        return sight
-    return look_at(place, batch)
+    if not S_ISREG(status.st_mode) or not native.may_be_database(status.st_size):
+        return look_at(place, batch)
+    look_at_unit = partial(_look_at_unit, store.objects, store.absolute(path), status.st_size)
+    if native.needs_worker(status.st_size, status.st_ino, likely):
+        sight, repaired = workers.run(look_at_unit)
+    elif files.read_small(place.name, len(SQLITE_MAGIC), at=place.folder) == SQLITE_MAGIC:
+        sight, repaired = look_at_unit()
+    else:
+        return look_at(place, batch)
+    if batch:
+        batch.repaired += repaired
+    return sight
 
 
 def look_at(place: Place, batch: Batch | None) -> Sight:

@@ -5,7 +5,6 @@ from ambervault.core import paths, policy
 from ambervault.core.changes import Change, StepId
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import PatchApproved
-from ambervault.core.hunks import stale
 from ambervault.core.policy import Verdict
 from ambervault.core.proposal import with_folders
 from ambervault.core.states import Absent, Directory, same
@@ -41,9 +40,7 @@ def apply(store: Store, session: SessionInfo, patch: Patch, umask: int, check: s
         label = f"patch {patch.patch}" + (f": {patch.intent[:200]}" if patch.intent else "")
         transaction.commit(step, label, mandate, patch=patch.patch, check=check)
     except PlanConflictError as error:
-        if error.is_stale:
-            raise stale(f"The base of patch {patch.patch} is stale. {error}") from None
-        raise
+        raise error.by_cause() from None
 
 
 def _judge(store: Store, patch: Patch) -> Verdict:

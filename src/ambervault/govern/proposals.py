@@ -7,9 +7,8 @@ from ambervault.capture.advance import advance
 from ambervault.capture.steps import no_room
 from ambervault.core import policy
 from ambervault.core.diff_reader import FilePatch, read_diff
-from ambervault.core.errors import RefusedError, UsageError
+from ambervault.core.errors import RefusedError, UsageError, stale
 from ambervault.core.events import PatchProposed
-from ambervault.core.hunks import stale
 from ambervault.core.limits import MIB
 from ambervault.core.proposal import Proposal, Section, names_of, with_folders
 from ambervault.core.reversal import Contents

@@ -80,7 +80,7 @@ class _Survey:
                 return
             if not isinstance(aside, Absent):
                 self.asides.append(aside_path)
-        live = look(self._store, self._handles, write.path, self.batch).state
+        live = look(self._store, self._handles, write.path, self.batch, write.new).state
         unswapped = same(held, write.new) and self._is_apart(write)
         moved = not same(live, write.expected)
         if moved and _is_ours(write, live, unswapped, interrupted=not isinstance(aside, Absent)):

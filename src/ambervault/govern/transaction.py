@@ -8,7 +8,7 @@ from typing import NoReturn
 from ambervault.capture import native
 from ambervault.core import paths
 from ambervault.core.changes import Change, StepId, plan_digest
-from ambervault.core.errors import AmberError, IntegrityError, RefusedError
+from ambervault.core.errors import AmberError, IntegrityError, RefusedError, stale
 from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPrepared, Write
 from ambervault.core.results import PathResult
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
@@ -31,9 +31,17 @@ class PlanConflictError(RefusedError):
     def __init__(self, conflicts: Sequence[PathResult]) -> None:
         first = conflicts[0]
         more = f", and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
-        super().__init__("conflict", f"{first.path}: {first.reason}{more}.", "Nothing was changed.")
+        message = f"{first.path}: {first.reason.rstrip('.')}{more}."
+        super().__init__("conflict", message, "Nothing was changed.")
         self.conflicts = conflicts
-        self.is_stale = any(conflict.reason in (_CHANGED, RACED) for conflict in conflicts)
+
+    def by_cause(self) -> AmberError:
+        """Return the error for a caller who wanted the whole plan or nothing."""
+        if any(conflict.result == "unrecoverable" for conflict in self.conflicts):
+            return IntegrityError("object_damaged", self.message, self.hint)
+        if any(conflict.reason in (_CHANGED, RACED) for conflict in self.conflicts):
+            return stale(self.message)
+        return self
 
 
 class Transaction:
@@ -58,7 +66,11 @@ class Transaction:
             conflicts = [
                 PathResult(change.path, "conflict", reason)
                 for change in self._writing.values()
-                if (reason := self._obstacle(change, look(store, handles, change.path, batch)))
+                if (
+                    reason := self._obstacle(
+                        change, look(store, handles, change.path, batch, change.before)
+                    )
+                )
                 or (reason := self._denial(change, handles))
             ]
         store.publish(batch)
@@ -152,15 +164,18 @@ class Transaction:
     def _denial(self, change: Change, handles: Handles) -> str | None:
         folder = paths.split(change.path)[0]
         only_mode = isinstance(change.before, Directory) and isinstance(change.after, Directory)
-        if only_mode or folder in self._writing or change.path in self._through_sqlite:
+        planned = self._writing.get(folder)
+        is_new = planned and not isinstance(planned.before, Directory)
+        if only_mode or is_new or change.path in self._through_sqlite or change.path == paths.ROOT:
             return None
         if folder not in self._writable:
             try:
-                self._writable[folder] = os.access(
-                    ".", os.W_OK, dir_fd=handles.place(change.path).folder
-                )
+                fd = handles.place(change.path).folder
             except (FileNotFoundError, NotADirectoryError):
                 return f"{folder} is not a folder"
+            # A folder that is in the plan is opened up by the writer, if it is ours.
+            ours = planned is not None and os.fstat(fd).st_uid == os.geteuid()
+            self._writable[folder] = ours or os.access(".", os.W_OK, dir_fd=fd)
         return None if self._writable[folder] else "its folder is not writable"
 
     def _damaged_sources(self) -> Iterator[PathResult]:

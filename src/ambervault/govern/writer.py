@@ -183,7 +183,7 @@ class Writer:
     def _read_back(self, write: Write) -> None:
         if isinstance(write.new, Directory) or write.temp is None:
             return  # a folder is checked as its mode is set, and SQLite has committed a database
-        if not same(look(self._store, self._targets, write.path, None).state, write.new):
+        if not same(look(self._store, self._targets, write.path, None, write.new).state, write.new):
             raise ConflictError("it changed just after the write")
 
     def _sweep(self, write: Write) -> None:

@@ -132,7 +132,7 @@ class Store:
             if link.seq > seen.seq:
                 try:
                     self._projection.apply(event, link)
-                except (ValueError, sqlite3.IntegrityError):
+                except (ValueError, OverflowError, sqlite3.IntegrityError):
                     self.index.reload()
                     raise chain.broken(link.seq, "it contradicts the events before it") from None
                 if link.seq % 10_000 == 0:

@@ -5,6 +5,7 @@ drops all of a process's POSIX locks on it, so a host that holds a SQLite connec
 open the database's files itself.
 """
 
+import errno
 import os
 import pickle
 import signal
@@ -38,7 +39,7 @@ def run_all(
     """Run each job in a child of its own. What a child reports or raises is passed on."""
     results: dict[int, Result] = {}
     with ExitStack() as stack:
-        start = _forked if _can_fork() else _spawned
+        start = _forked if is_single_threaded() else _spawned  # a fork copies locks, not threads
         replies = [stack.enter_context(start(work, job)) for job in jobs]
         while len(results) < len(jobs):
             for index, reply in enumerate(replies):
@@ -83,12 +84,26 @@ def _receive(reply: IO[bytes]) -> tuple[str, Any]:
     return kind, value
 
 
-def _can_fork() -> bool:
-    """A fork copies locks that other threads hold, but not the threads that would free them."""
+def is_single_threaded() -> bool:
+    """Say whether this process is known to have one thread."""
     try:
         return libc.LINUX and len(os.listdir("/proc/self/task")) == 1
     except FileNotFoundError:
         return False
+
+
+def may_have_open(inode: int) -> bool:
+    """Return False only if this process is known to have no file of this number open."""
+    if not libc.LINUX or not os.access("/proc/self/fd", os.R_OK):
+        return True
+    for name in os.listdir("/proc/self/fd"):
+        try:
+            if os.fstat(int(name)).st_ino == inode:
+                return True
+        except OSError as error:
+            if error.errno != errno.EBADF:  # the listing's own descriptor
+                raise
+    return False
 
 
 @contextmanager
