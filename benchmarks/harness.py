@@ -41,18 +41,24 @@ def environment():
     }
 
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def timed(command, cwd, env):
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{command} exited {process.returncode}: {errors.decode(errors='replace')}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+    launcher = [sys.executable, "-IS", "-c", _LAUNCHER]
+    done = subprocess.run([*launcher, *command], cwd=cwd, env=env, capture_output=True)
+    if done.returncode:
+        sys.exit(f"{command} exited {done.returncode}: {done.stderr.decode(errors='replace')}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def median_seconds(work, rounds):

@@ -106,9 +106,9 @@ def new_and_old():
     return new, old
 
 
-def bare_replacement(folder):
+def bare_replacement(folder, content):
     with open(folder / "bare.tmp", "wb", buffering=0) as file:
-        file.write(os.urandom(4096))
+        file.write(content)
         os.fsync(file.fileno())
     os.rename(folder / "bare.tmp", folder / "bare")
     fd = os.open(folder, os.O_RDONLY)
@@ -125,7 +125,7 @@ def patch_cost():
         def patch():
             session.apply(session.propose("src/m0/f0.py", os.urandom(4096)))
 
-        works = patch, functools.partial(bare_replacement, elsewhere)
+        works = patch, functools.partial(bare_replacement, elsewhere, os.urandom(4096))
         rounds = [[median_seconds(work, 30) for work in works] for _ in range(20)]
     return map(statistics.median, zip(*rounds, strict=True))
 

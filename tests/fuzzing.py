@@ -115,6 +115,8 @@ def fuzz_ledgers(seed, rounds, folder):
             project.write({"a": "1"})
         session.apply(session.propose("b", b"2"), check="true")
         workspace.undo()
+        with workspace.files.checkout("a", owner="o") as held:
+            held.write(b"3")
     ledger, index = project.ledger, project.index
     original, indexed = ledger.read_bytes(), index.read_bytes()
     for forged in itertools.islice(itertools.cycle([False, True]), rounds):

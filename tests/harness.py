@@ -173,6 +173,18 @@ class Project:
     def patch(self, action, patch, *words, status=0):
         return self.json("patch", action, "s", patch, *words, status=status)
 
+    def checkout(self, path="a", *words, owner="ann", status=0):
+        return self.json("file", "checkout", path, "--owner", owner, *words, status=status)
+
+    def file(self, action, held, *words, input="", status=0):
+        """Act on a file under the lease in a checkout's receipt."""
+        named = [held["scope"], "--lease", held["lease"]]
+        return self.json("file", action, *named, *words, input=input.encode(), status=status)
+
+    def version(self, held):
+        (path,) = self.home.glob(f"workspaces/*/primary/*/{held['version']}")
+        return path
+
     def open(self, secrets=(), **limits):
         settings = ambervault.Settings(
             home=self.home,

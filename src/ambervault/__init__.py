@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from ambervault.core.changes import RecordedChange as RecordedChange
     from ambervault.core.errors import AmberError as AmberError
     from ambervault.core.errors import CheckFailedError as CheckFailedError
+    from ambervault.core.errors import ContentMismatchError as ContentMismatchError
     from ambervault.core.errors import IntegrityError as IntegrityError
     from ambervault.core.errors import RefusedError as RefusedError
     from ambervault.core.errors import UsageError as UsageError
+    from ambervault.core.leases import Lease as Lease
     from ambervault.core.limits import Limits as Limits
     from ambervault.core.policy import Policy as Policy
     from ambervault.core.results import PathResult as PathResult
@@ -30,12 +32,15 @@ if TYPE_CHECKING:
     from ambervault.evidence.provenance import Revision as Revision
     from ambervault.evidence.report import Report as Report
     from ambervault.evidence.report import Review as Review
+    from ambervault.govern.checkout import Release as Release
     from ambervault.govern.rollback import RollbackPlan as RollbackPlan
     from ambervault.govern.undo import UndoPlan as UndoPlan
     from ambervault.govern.undo import UndoResult as UndoResult
+    from ambervault.govern.writes import Written as Written
     from ambervault.store.history import SessionInfo as SessionInfo
     from ambervault.store.history import StepInfo as StepInfo
     from ambervault.store.patches import Patch as Patch
+    from ambervault.workspace.checkout import Checkout as Checkout
     from ambervault.workspace.session import Session as Session
     from ambervault.workspace.settings import Settings as Settings
     from ambervault.workspace.step import Step as Step
@@ -49,10 +54,12 @@ _PUBLIC = {
     "core.errors": (
         "AmberError",
         "CheckFailedError",
+        "ContentMismatchError",
         "IntegrityError",
         "RefusedError",
         "UsageError",
     ),
+    "core.leases": ("Lease",),
     "core.limits": ("Limits",),
     "core.policy": ("Policy",),
     "core.results": ("PathResult",),
@@ -62,10 +69,13 @@ _PUBLIC = {
     "evidence.items": ("Item",),
     "evidence.provenance": ("Revision",),
     "evidence.report": ("Report", "Review"),
+    "govern.checkout": ("Release",),
     "govern.rollback": ("RollbackPlan",),
     "govern.undo": ("UndoPlan", "UndoResult"),
+    "govern.writes": ("Written",),
     "store.history": ("SessionInfo", "StepInfo"),
     "store.patches": ("Patch",),
+    "workspace.checkout": ("Checkout",),
     "workspace.session": ("Session",),
     "workspace.step": ("Step",),
     "workspace.settings": ("Settings",),

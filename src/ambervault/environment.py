@@ -22,8 +22,8 @@ def open_workspace(folder: StrPath = ".", settings: Settings | None = None) -> W
     return Workspace.open(folder, settings or default_settings())
 
 
-def default_settings() -> Settings:
-    """Return the settings that the `amber` command uses."""
+def default_settings(limits: Limits | None = None) -> Settings:
+    """Return the settings that the `amber` command uses. `limits` replaces the configured ones."""
     home, vault = _tier("AMBER_HOME"), _tier("AMBER_VAULT")
     if not home or not vault:
         import platformdirs
@@ -31,7 +31,7 @@ def default_settings() -> Settings:
         home = home or platformdirs.user_state_dir("ambervault")
         vault = vault or os.path.join(platformdirs.user_data_dir("ambervault"), "vault")
     with system_errors():
-        limits = _read_config(os.path.join(home, "config.toml")).limits
+        limits = limits or _read_config(os.path.join(home, "config.toml")).limits
     return Settings(
         home=home,
         vault=vault,

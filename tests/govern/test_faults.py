@@ -5,13 +5,14 @@ import itertools
 import os
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from ambervault import CheckFailedError
 from ambervault.system import durable, libc
 from tests.faults import FAILED, FAULT_SURVIVED, FINISHED, KILLED, run_with_fault
-from tests.harness import Project, numbered
+from tests.harness import Project, digest, numbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -145,6 +146,64 @@ def test_a_patch_is_applied_whole_or_not_at_all(tmp_path, fault, check):
                 assert check is None and project.snapshot().keys() == {"a", "e", "e/c"}, point
                 workspace.patches.rollback("s", patch.patch)
         assert project.snapshot() == old, point
+        if ending == FINISHED:
+            break
+    assert point > 15
+
+
+@pytest.mark.parametrize("fault", ["kill", "EIO"])
+def test_a_checkout_grants_a_certified_lease_or_nothing(tmp_path, fault):
+    granted = set()
+    for point in itertools.count():
+        project = Project(tmp_path / str(point))
+        project.write({"a": "v0"})
+        inode = (project / "a").stat().st_ino
+
+        def work(project=project, inode=inode):
+            with project.open() as workspace:
+                try:
+                    workspace.files.checkout("a", owner="ann").detach()
+                finally:
+                    assert f":{inode} " not in Path("/proc/locks").read_text()
+
+        ending = run_with_fault(work, point, fault)
+        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
+        with project.open() as workspace:
+            workspace.verify()
+            leases = workspace.status().leases
+            granted.add(bool(leases))
+            assert not (leases and ending == FAILED), point
+            lease = leases[0] if leases else workspace.files.checkout("a", owner="bob").detach()
+            workspace.files.write("a", lease.lease, b"v1")
+            assert workspace.files.restore("a", lease.lease).served_from == "primary", point
+        assert project.read("a") == "v0", point
+        if ending == FINISHED:
+            break
+    assert granted == {False, True}
+
+
+@pytest.mark.parametrize("fault", ["kill", "ENOSPC"])
+def test_a_rescue_leaves_the_old_image_or_the_new_and_says_which(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr(os, "isatty", lambda fd: True)
+    for point in itertools.count():
+        project = Project(tmp_path / str(point))
+        project.write({"a": "good"})
+        with project.open() as workspace:
+            workspace.start_session()
+        project.write({"a": "failed"})
+
+        def work(project=project):
+            with project.open() as workspace:
+                workspace.rescue("a", by="operator", to=digest("good"), expect=digest("failed"))
+
+        ending = run_with_fault(work, point, fault)
+        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
+        with project.open() as workspace:
+            workspace.verify()
+        outcomes = [event["outcome"] for event in project.events("rescue_outcome")]
+        assert len(outcomes) == len(project.events("rescue_prepared")), point
+        image = b"good" if "restored" in outcomes else b"failed"
+        assert project.snapshot() == {"a": ("file", 0o644, image)}, point
         if ending == FINISHED:
             break
     assert point > 15

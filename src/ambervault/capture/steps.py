@@ -1,6 +1,7 @@
 """Sessions and steps: the boundaries at which the tree is advanced."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ambervault.capture.advance import advance
@@ -19,6 +20,7 @@ from ambervault.core.events import (
 from ambervault.core.limits import MIB, Limits
 from ambervault.core.states import Directory, Unknown
 from ambervault.store.history import SessionInfo
+from ambervault.store.objects import Batch, NoRoomError
 from ambervault.store.store import Store
 from ambervault.system import files
 from ambervault.system.locks import Beacon
@@ -61,7 +63,7 @@ def new_session(
 
 def take_baseline(store: Store, limits: Limits, *, fresh: bool, progress: Progress | None) -> None:
     """Capture the state that a step will start from, or refuse. No baseline, no run."""
-    _require_room(store, limits)
+    require_room(store, limits)
     advance(store, limits, fresh=fresh, progress=progress)
     root = store.tree.state(paths.ROOT)
     if not isinstance(root, Directory):
@@ -72,15 +74,26 @@ def take_baseline(store: Store, limits: Limits, *, fresh: bool, progress: Progre
         )
     states = (store.tree.state(path) for path in store.tree.landmarks("unknown"))
     if any(isinstance(state, Unknown) and state.reason == "no_space" for state in states):
-        raise no_room(limits)
+        raise _no_room(limits)
 
 
-def _require_room(store: Store, limits: Limits) -> None:
+def require_room(store: Store, limits: Limits) -> None:
     if files.free_bytes(store.objects.folder) < limits.free_bytes:
-        raise no_room(limits)
+        raise _no_room(limits)
 
 
-def no_room(limits: Limits) -> RefusedError:
+def archive_contents(store: Store, limits: Limits, contents: Sequence[bytes]) -> list[str]:
+    """Store the bytes that a session wants written, above the floor. Return their digests."""
+    batch = Batch(store.objects, len(contents), limits.free_bytes)
+    try:
+        digests = [batch.add_bytes(content) for content in contents]
+    except NoRoomError:
+        raise _no_room(limits) from None
+    store.publish(batch)
+    return digests
+
+
+def _no_room(limits: Limits) -> RefusedError:
     return RefusedError(
         "low_space",
         f"Recording would leave under {limits.free_bytes // MIB} MiB free on the vault's disk.",

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from ambervault.cli.output import Output
-from ambervault.core.errors import AmberError, IntegrityError, RefusedError
+from ambervault.core.errors import AmberError, IntegrityError, too_large
 from ambervault.core.limits import MIB
 from ambervault.environment import default_settings
 from ambervault.workspace.workspace import Workspace
@@ -47,8 +47,8 @@ class Context:
         return os.isatty(0) and self.output.is_terminal and not self.output.as_json
 
     def ask(self, question: str) -> str:
-        self.output.write(f"{question} ".encode())
         self.output.flush()
+        os.write(2, f"{question} ".encode())
         return sys.stdin.buffer.readline().decode(errors="replace").strip()
 
     def confirm(self, question: str) -> bool:
@@ -62,9 +62,7 @@ class Context:
         while chunk := sys.stdin.buffer.read(MIB):
             chunks.append(chunk)
             if (size := size + len(chunk)) > limit:
-                raise RefusedError(
-                    "too_large", f"The input is over {limit:,} bytes.", "See docs/patches.md."
-                )
+                raise too_large("The input", limit)
         return b"".join(chunks)
 
     def go_ahead(self, question: str) -> bool:

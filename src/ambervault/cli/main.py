@@ -29,6 +29,7 @@ COMMANDS = {
     },
     "Control": {
         "patch": "Propose, approve, apply and roll back patches",
+        "file": "Check a file out, and write, restore, release or rescue it",
         "policy": "Show or set the rules, or explain a decision",
         "session": "Start, review, freeze or end a session",
     },

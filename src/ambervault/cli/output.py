@@ -103,7 +103,10 @@ class Output:
         if self.as_json:
             with suppress(OSError):
                 self.json(
-                    error=error.code, message=printable(error.message), hint=printable(error.hint)
+                    error=error.code,
+                    message=printable(error.message),
+                    hint=printable(error.hint),
+                    **error.details,
                 )
         else:
             self.note(error.message)

@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from ambervault.store.history import SessionInfo, StepInfo
     from ambervault.store.patches import Patch
 
-_ITEM_STYLES: dict[str, Style] = {"violation": "red", "refusal": "yellow", "gap": "red"}
+_ITEM_STYLES: dict[str, Style] = {
+    "violation": "red",
+    "refusal": "yellow",
+    "gap": "red",
+    "signal": "red",
+}
 
 
 def print_item(output: Output, item: Item) -> None:
     where = [item.session, f"step {item.step}" if item.step else None, item.patch, item.decision]
     output.line(
         (f"{item.cursor:<7} {local_time(item.at)}  ", "dim"),
-        (f"{item.event:<22}", _ITEM_STYLES.get(item.type, "cyan")),
+        (f"{item.event:<21} ", _ITEM_STYLES.get(item.type, "cyan")),
         shorten(item.summary, 200),
         (f"  [{', '.join(filter(None, where))}]" if any(where) else "", "dim"),
     )

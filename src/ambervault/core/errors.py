@@ -13,6 +13,8 @@ class AmberError(Exception):
         self.code = code
         self.message = message
         self.hint = hint
+        self.details: dict[str, object] = {}
+        """Further fields for its JSON form."""
 
     def __str__(self) -> str:
         return self.message
@@ -20,6 +22,12 @@ class AmberError(Exception):
 
 class CheckFailedError(AmberError):
     """A patch's check did not pass."""
+
+
+class ContentMismatchError(AmberError):
+    """A checkout ended on bytes that were written round the gate."""
+
+    exit_status = 3
 
 
 class UsageError(AmberError):
@@ -42,3 +50,16 @@ class IntegrityError(AmberError):
 
 def stale(message: str) -> RefusedError:
     return RefusedError("stale_base", message, "Read the file again, and propose a new patch.")
+
+
+def not_captured(path: str, why: str) -> RefusedError:
+    return RefusedError(
+        "not_captured",
+        f"{path} is not captured ({why}), so a write to it could not be undone.",
+        "`amber status` lists what is skipped.",
+    )
+
+
+def too_large(what: str, limit: int) -> RefusedError:
+    hint = "docs/recording.md and docs/patches.md give the limits."
+    return RefusedError("too_large", f"{what} is over {limit:,} bytes.", hint)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from ambervault.core.changes import Attribution, Change, StepId
 from ambervault.core.git import Head
+from ambervault.core.leases import CaptureKind, ContentCheck
 from ambervault.core.limits import Limits
 from ambervault.core.policy import Effect, Policy, Violation
 from ambervault.core.results import PathResult
@@ -13,7 +14,9 @@ FORMAT_VERSION = 1
 
 SessionKind = Literal["agent", "undo", "redo"]
 SessionState = Literal["open", "frozen", "ended"]
-Action = Literal["run", "propose", "apply", "rollback", "undo", "redo"]
+Action = Literal[
+    "run", "propose", "apply", "rollback", "undo", "redo", "checkout", "write", "restore", "rescue"
+]
 
 
 class Stored(Record, frozen=True):
@@ -215,6 +218,96 @@ class ObjectRepaired(Event, frozen=True, kw_only=True, tag="object_repaired"):
     sha256: str
 
 
+class AmberArchived(Event, frozen=True, kw_only=True, tag="amber_archived"):
+    kind: CaptureKind
+    scope: str
+    abs: str
+    owner: str
+    intent: str
+    sha256: str | None
+    """None if no file was there, or none that could be captured."""
+    bytes: int
+    deduped: bool
+
+
+class VaultCheckoutSaved(Event, frozen=True, kw_only=True, tag="vault_checkout_saved"):
+    """Binds a Primary version to its source."""
+
+    scope: str
+    owner: str
+    intent: str
+    dest: str
+    bytes: int
+    content_sha256: str
+    mode: int
+    kind: CaptureKind
+
+
+class VaultCopyServed(Event, frozen=True, kw_only=True, tag="vault_copy_served"):
+    """One tier's copy of a version was bad, so `tier` served it."""
+
+    scope: str
+    dest: str
+    sha256: str
+    tier: Literal["primary", "amber"]
+    fault: str
+
+
+class LeaseGranted(Event, frozen=True, kw_only=True, tag="lease_granted"):
+    lease: str
+    scope: str
+    owner: str
+    intent: str
+    expires_at: str
+    version: str
+    state: State
+
+
+class LeaseReleased(Event, frozen=True, kw_only=True, tag="lease_released"):
+    lease: str
+    scope: str
+    owner: str
+    was_held: bool
+    content_check: ContentCheck
+
+
+class ReleasedWithUngatedContent(
+    Event, frozen=True, kw_only=True, tag="released_with_ungated_content"
+):
+    lease: str
+    scope: str
+    owner: str
+    content_check: ContentCheck
+
+
+class BypassDetected(Event, frozen=True, kw_only=True, tag="bypass_detected"):
+    lease: str
+    path: str
+    resolved_path: str
+    owner: str
+    lock_started_at: str
+    mtime_approx_ms: int | None
+    ctime_ns: int
+    last_gated_write_ms: int | None
+    ts: str
+    content_changed: bool
+    expected_sha256: str | None
+    actual_sha256: str | None
+
+
+class RescuePrepared(Event, frozen=True, kw_only=True, tag="rescue_prepared"):
+    scope: str
+    by: str
+    to: str
+    expect: str | None
+
+
+class RescueOutcome(Event, frozen=True, kw_only=True, tag="rescue_outcome"):
+    scope: str
+    outcome: Literal["restored", "rolled_back"]
+    readback_sha256: str | None
+
+
 AnyEvent = (
     WorkspaceCreated
     | WorkspaceBound
@@ -238,4 +331,13 @@ AnyEvent = (
     | RequestRefused
     | GapRecorded
     | ObjectRepaired
+    | AmberArchived
+    | VaultCheckoutSaved
+    | VaultCopyServed
+    | LeaseGranted
+    | LeaseReleased
+    | ReleasedWithUngatedContent
+    | BypassDetected
+    | RescuePrepared
+    | RescueOutcome
 )

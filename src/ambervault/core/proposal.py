@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from ambervault.core import paths
 from ambervault.core.changes import Change
 from ambervault.core.diff_reader import FilePatch, ReadHunk, bad_diff
-from ambervault.core.errors import RefusedError, stale
+from ambervault.core.errors import RefusedError, not_captured, stale
 from ambervault.core.hunks import apply_hunks
 from ambervault.core.reversal import Contents
 from ambervault.core.states import (
@@ -99,11 +99,7 @@ class Proposal:
     def _before(self, path: str) -> State:
         state = self._base.state(path)
         if isinstance(state, Unknown):
-            raise RefusedError(
-                "not_captured",
-                f"{path} is not captured ({state.explanation}), so a patch could not be undone.",
-                "`amber status` lists what is skipped.",
-            )
+            raise not_captured(path, state.explanation)
         return state
 
     def _now(self, path: str) -> State:

@@ -15,13 +15,25 @@ from ambervault.store import listings
 from ambervault.store.objects import Objects
 
 ItemType = Literal[
-    "workspace", "session", "step", "change", "decision", "patch", "violation", "refusal", "gap"
+    "workspace",
+    "session",
+    "step",
+    "change",
+    "decision",
+    "patch",
+    "violation",
+    "refusal",
+    "gap",
+    "lease",
+    "capture",
+    "signal",
+    "rescue",
 ]
 
 _PROMOTED = ("event", "seq", "prev", "at", "session", "step", "patch", "decision", "path")
 _BULKY = ("changes", "writes", "limits")
 
-# What an event is called, and how it is put in words. The fields are those of its `data`.
+# What an event is called, and how it is put in words.
 _FORMS: dict[type, tuple[ItemType, str]] = {
     events.WorkspaceCreated: ("workspace", "put under record"),
     events.WorkspaceBound: ("workspace", "folder {reason}"),
@@ -45,6 +57,15 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.PatchChecked: ("patch", "check ended with status {exit_status}"),
     events.RequestRefused: ("refusal", "{request} refused: {message}"),
     events.GapRecorded: ("gap", "gap in the record: {reason}"),
+    events.AmberArchived: ("capture", "{kind} of {scope}: {sha256}"),
+    events.VaultCheckoutSaved: ("capture", "{scope} bound to {dest}"),
+    events.VaultCopyServed: ("capture", "{scope} served from {tier}: {fault}"),
+    events.LeaseGranted: ("lease", "{scope} checked out by {owner}"),
+    events.LeaseReleased: ("lease", "{scope} released by {owner}"),
+    events.BypassDetected: ("signal", "{path} was written round the lease of {owner}"),
+    events.ReleasedWithUngatedContent: ("signal", "{scope} was released with ungated content"),
+    events.RescuePrepared: ("rescue", "{by} is to rescue {scope} to {to}"),
+    events.RescueOutcome: ("rescue", "{scope}: {outcome}"),
 }
 
 
@@ -84,8 +105,8 @@ def item_of(objects: Objects, event: AnyEvent) -> Item:
         step=fields.get("step"),
         patch=fields.get("patch"),
         decision=fields.get("decision"),
-        path=fields.get("path"),
-        summary=words.format_map(data).replace(" :", ":"),
+        path=fields.get("path") or fields.get("scope"),
+        summary=words.format_map(fields).replace(" :", ":"),
         data=data,
     )
 

@@ -17,7 +17,7 @@ _PAGE = 1000
 
 
 class Breach(Record, frozen=True, omit_defaults=False):
-    """An action that policy stopped, or a change that it would have stopped and could only see."""
+    """An action that policy stopped, or a change that went round policy or a lease."""
 
     at: str
     subject: str
@@ -84,6 +84,11 @@ def build_report(store: Store, session: SessionInfo) -> Report:
                 Breach(event.at, found.path, found.rule, found.reason, False, None)
                 for found in listings.load_list(store.objects, event.violations, Violation)
             )
+        elif isinstance(event, events.BypassDetected):
+            violations.append(Breach(event.at, event.path, "lease", "bypass_detected", False, None))
+        elif isinstance(event, events.ReleasedWithUngatedContent):
+            reason = "released_with_ungated_content"
+            violations.append(Breach(event.at, event.scope, "lease", reason, False, None))
         elif isinstance(event, RequestRefused):
             refusals.append(event)
         elif isinstance(event, events.GapRecorded):
@@ -107,7 +112,9 @@ def review(report: Report) -> Review:
         "patches waiting for approval": sum(patch.status == "pending" for patch in report.patches),
         "patches in place after a failed check": len(failed),
         "actions that policy denied": sum(breach.stopped for breach in report.violations),
-        "changes to denied paths": sum(not breach.stopped for breach in report.violations),
+        "changes to denied or leased paths": sum(
+            not breach.stopped for breach in report.violations
+        ),
         "ambiguous changes": sum(file.attribution == "ambiguous" for file in live),
         "changes that were not captured": sum(not file.captured for file in live),
         "steps still running": sum(step.outcome == "running" for step in report.commands),

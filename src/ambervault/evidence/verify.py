@@ -41,6 +41,8 @@ def verify(objects: Objects, head: Link, session: str | None = None) -> Verifica
             value = getattr(event, name)
             if type(value) is not str and (session is None or _concerns(event, session)):
                 checker.check_field(event.seq, name, value)
+        if type(event) is events.AmberArchived and session in (None, event.session):
+            checker.check_capture(event)
         # 3. Rehash the sealed ledger that this one follows, if there is one.
         if link.seq == 1 and isinstance(event, events.WorkspaceCreated) and event.sealed:
             checker.check_sealed(event.sealed.sha256)
@@ -72,6 +74,10 @@ class _Checker:
                 for state in (change.before, change.after):
                     if isinstance(state, File) and state.sha256 not in self._checked:
                         self._check(seq, state.sha256, change.path)
+
+    def check_capture(self, event: events.AmberArchived) -> None:
+        if event.sha256 and event.sha256 not in self._checked:
+            self._check(event.seq, event.sha256, event.scope)
 
     def _check(self, seq: int, sha256: str, what: str) -> bool:
         if len(self._checked) >= _REMEMBERED:

@@ -33,12 +33,13 @@ def look(store: Store, handles: Handles, path: str, batch: Batch | None, likely:
         return look_at(place, batch)
     look_at_unit = partial(_look_at_unit, store.objects, store.absolute(path), status.st_size)
     if native.needs_worker(status.st_size, status.st_ino, likely):
-        sight, repaired = workers.run(look_at_unit)
+        sight, added, repaired = workers.run(look_at_unit)
     elif files.read_small(place.name, len(SQLITE_MAGIC), at=place.folder) == SQLITE_MAGIC:
-        sight, repaired = look_at_unit()
+        sight, added, repaired = look_at_unit()
     else:
         return look_at(place, batch)
     if batch:
+        batch.added |= added
         batch.repaired += repaired
     return sight
 
@@ -68,7 +69,7 @@ def look_at(place: Place, batch: Batch | None) -> Sight:
         return Sight(Unknown("unreadable"))
 
 
-def _look_at_unit(objects: Objects, path: bytes, size: int) -> tuple[Sight, list[str]]:
+def _look_at_unit(objects: Objects, path: bytes, size: int) -> tuple[Sight, set[str], list[str]]:
     batch = Batch(objects, 1)
     state = read_path(path, size, batch, None)
     batch.publish()
@@ -77,4 +78,4 @@ def _look_at_unit(objects: Objects, path: bytes, size: int) -> tuple[Sight, list
             in_use = is_open_elsewhere(fd, for_writing=not isinstance(state, Database))
     except (FileNotFoundError, PermissionError, BlockingIOError):
         in_use = None
-    return Sight(state, in_use), batch.repaired
+    return Sight(state, in_use), batch.added, batch.repaired

@@ -5,6 +5,7 @@ from ambervault.core import paths, policy
 from ambervault.core.changes import Change, StepId
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import PatchApproved
+from ambervault.core.leases import Holder
 from ambervault.core.policy import Verdict
 from ambervault.core.proposal import with_folders
 from ambervault.core.states import Absent, Directory, same
@@ -35,7 +36,9 @@ def apply(store: Store, session: SessionInfo, patch: Patch, umask: int, check: s
     if not all(_is_settled(store, change) for change in changes):
         advance(store, session.limits, only=patch.paths)
     try:
-        transaction = Transaction(store, with_folders(changes, store.tree, umask), {})
+        transaction = Transaction(
+            store, with_folders(changes, store.tree, umask), {}, Holder(session.owner)
+        )
         step = StepId(session.id, session.steps + 1)
         label = f"patch {patch.patch}" + (f": {patch.intent[:200]}" if patch.intent else "")
         transaction.commit(step, label, mandate, patch=patch.patch, check=check)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from stat import S_ISLNK
 
 from ambervault.capture.advance import advance
-from ambervault.capture.steps import no_room
+from ambervault.capture.steps import archive_contents
 from ambervault.core import policy
 from ambervault.core.diff_reader import FilePatch, read_diff
-from ambervault.core.errors import RefusedError, UsageError, stale
+from ambervault.core.errors import UsageError, stale, too_large
 from ambervault.core.events import PatchProposed
-from ambervault.core.limits import MIB
+from ambervault.core.leases import digest_of
 from ambervault.core.proposal import Proposal, Section, names_of, with_folders
 from ambervault.core.reversal import Contents
 from ambervault.core.states import File
@@ -17,7 +17,6 @@ from ambervault.govern import decisions, targets
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.targets import Target
 from ambervault.store.history import SessionInfo
-from ambervault.store.objects import Batch, NoRoomError
 from ambervault.store.store import Store
 from ambervault.system import files
 
@@ -37,9 +36,7 @@ class Proposer:
             raise UsageError("empty_patch", "The patch names no file.", "Give at least one.")
         limit = self._session.limits.file_bytes
         if any(content and len(content) > limit for content in contents.values()):
-            raise RefusedError(
-                "too_large", f"The content is over {limit // MIB} MiB.", "Raise `file_bytes`."
-            )
+            raise too_large("The content", limit)
         found = {
             name: targets.resolve(self._store.root, name, follow=content is not None)
             for name, content in contents.items()
@@ -50,9 +47,7 @@ class Proposer:
         def build(proposal: Proposal) -> None:
             for name, content in contents.items():
                 path = found[name].path or ""
-                state = self._store.tree.state(path)
-                digest = state.sha256 if isinstance(state, File) else None
-                if name in bases and bases[name].lower() != digest:
+                if name in bases and bases[name].lower() != digest_of(self._store.tree.state(path)):
                     raise stale(f"{path} is no longer the version that the patch was made from.")
                 proposal.put(path, content)
 
@@ -95,7 +90,8 @@ class Proposer:
         changes = proposal.changes()
         with_folders(changes, store.tree, self._umask)  # to refuse now what could not be applied
         digests = {change.after.sha256 for change in changes if isinstance(change.after, File)}
-        self._archive([content for name, content in contents.merged.items() if name in digests])
+        new = [content for name, content in contents.merged.items() if name in digests]
+        archive_contents(store, session.limits, new)
         decision = decisions.decide(store, session.id, Mandate("propose", verdict))
         proposed = PatchProposed(
             session=session.id,
@@ -107,13 +103,3 @@ class Proposer:
         )
         store.append(decision, proposed)
         return proposed.patch
-
-    def _archive(self, contents: Sequence[bytes]) -> None:
-        limits = self._session.limits
-        batch = Batch(self._store.objects, len(contents), limits.free_bytes)
-        try:
-            for content in contents:
-                batch.add_bytes(content)
-        except NoRoomError:
-            raise no_room(limits) from None
-        self._store.publish(batch)

@@ -8,14 +8,15 @@ from ambervault.capture.advance import advance
 from ambervault.capture.steps import new_session
 from ambervault.core import paths
 from ambervault.core.changes import Change, StepId
-from ambervault.core.errors import RefusedError
+from ambervault.core.errors import IntegrityError, RefusedError
 from ambervault.core.events import PatchChecked, RequestRefused
+from ambervault.core.leases import Holder
 from ambervault.core.limits import Limits
 from ambervault.core.policy import Verdict
 from ambervault.core.results import PathResult
 from ambervault.core.states import ABSENT, Absent, Directory, Record, same
 from ambervault.govern.decisions import Mandate
-from ambervault.govern.transaction import Transaction
+from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.store.patches import Patch
 from ambervault.store.store import Store
 
@@ -32,19 +33,22 @@ class RollbackPlan(Record, frozen=True, omit_defaults=False):
 
 
 class Rollback:
-    def __init__(self, store: Store, limits: Limits, patch: Patch) -> None:
+    def __init__(self, store: Store, limits: Limits, patch: Patch, owner: str) -> None:
         if patch.status != "applied" or patch.step is None or patch.transaction is None:
             raise RefusedError(
                 "not_applied",
                 f"Patch {patch.patch} is {patch.status.replace('_', ' ')}.",
                 "Only an applied patch can be rolled back.",
             )
-        self._store, self._limits, self._patch = store, limits, patch
+        self._store, self._limits, self._patch, self._owner = store, limits, patch, owner
         steps = store.history.steps(patch.session, patch.step, patch.step)
         made = [r.change for r in store.history.changes(steps, ungated=False) if not r.reversed]
         advance(store, limits, only=[change.path for change in made])
         changes = self._reverse(made, patch.transaction)
-        self._transaction = Transaction(store, changes, {})
+        try:
+            self._transaction = Transaction(store, changes, {}, Holder(owner))
+        except PlanConflictError as error:
+            raise error.by_cause() from None
         versions = [store.history.last_change_to(change.path) for change in changes]
         bound = msgspec.json.encode([store.layout.workspace, patch.patch, changes, versions])
         self.plan = RollbackPlan(
@@ -93,7 +97,7 @@ class Rollback:
             f"`amber undo {patch.session} --step {patch.step}` merges around later edits.",
         )
 
-    def apply(self, owner: str, verdict: Verdict, confirmation: str | None = None) -> str:
+    def apply(self, verdict: Verdict, confirmation: str | None = None) -> str:
         """Roll back, and return the id of the undo that records it."""
         if confirmation is not None and confirmation != self.plan.confirmation:
             raise RefusedError(
@@ -102,7 +106,9 @@ class Rollback:
                 "Preview it again.",
             )
         store, patch = self._store, self._patch
-        started = new_session(store, "undo", None, owner, "", self._limits, target=patch.session)
+        started = new_session(
+            store, "undo", None, self._owner, "", self._limits, target=patch.session
+        )
         undo = started.session or ""
         self._transaction.commit(
             StepId(undo, 1),
@@ -114,7 +120,7 @@ class Rollback:
         return undo
 
 
-def settle_checks(store: Store, limits: Limits, owner: str) -> None:
+def settle_checks(store: Store, limits: Limits) -> None:
     """Roll back each patch whose check has failed, or whose checker has died."""
     running = {step.patch for step in store.history.running()}
     for name in [name for name in store.index.position.unchecked if name not in running]:
@@ -124,8 +130,9 @@ def settle_checks(store: Store, limits: Limits, owner: str) -> None:
                 PatchChecked(session=patch.session, patch=name, exit_status=None, output=None)
             )
         try:
-            Rollback(store, limits, store.index.patches.require(name)).apply(owner, _UNCHECKED)
-        except RefusedError as error:
+            owner = store.history.session(patch.session).owner
+            Rollback(store, limits, store.index.patches.require(name), owner).apply(_UNCHECKED)
+        except (RefusedError, IntegrityError) as error:
             store.append(
                 RequestRefused(
                     session=patch.session,

@@ -1,10 +1,11 @@
 """Where a path that an agent names really leads."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from ambervault.core import paths, policy
-from ambervault.core.errors import UsageError
+from ambervault.core.errors import RefusedError, UsageError
 from ambervault.core.limits import MAX_DEPTH
 from ambervault.core.policy import Policy, Verdict
 
@@ -42,7 +43,10 @@ def resolve(root: bytes, given: bytes, *, follow: bool = True) -> Target:
         real = os.path.join(os.path.realpath(folder), name)
     if given.startswith(b"~/"):  # its writer means a home folder, and not a folder named `~`
         return Target(None, paths.spell(given))
-    return Target(_within(root, real), _within(root, os.path.normpath(full)) or paths.spell(given))
+    return Target(
+        _within(root, _as_stored(root, real)),
+        _within(root, os.path.normpath(full)) or paths.spell(given),
+    )
 
 
 def _within(root: bytes, path: bytes) -> str | None:
@@ -61,3 +65,27 @@ def judge(rules: Policy, target: Target) -> Verdict:
         if by_name.rule.startswith("rule"):
             return policy.strictest([verdict, by_name])
     return verdict
+
+
+def require_inside(root: bytes, given: bytes) -> str:
+    path = resolve(root, given).path
+    if path is None:
+        message = f"{paths.spell(given)} leads out of the workspace."
+        raise RefusedError("outside_workspace", message, "Give a path within it.")
+    return path
+
+
+def _as_stored(root: bytes, path: bytes) -> bytes:
+    """Where the file system ignores letter case, give each name as its folder lists it."""
+    if not path.startswith(root + b"/"):
+        return path
+    folder, name = os.path.split(path)
+    folder = _as_stored(root, folder)
+    with suppress(OSError):  # it is not there, or the other case is not the same file
+        other = os.fsencode(os.fsdecode(name).swapcase())
+        status = os.lstat(os.path.join(folder, name))
+        if other != name and os.path.samestat(status, os.lstat(os.path.join(folder, other))):
+            listed = {found.name: found.inode() for found in os.scandir(folder)}
+            if name not in listed:
+                name = next((n for n, inode in listed.items() if inode == status.st_ino), name)
+    return os.path.join(folder, name)

@@ -10,18 +10,21 @@ from ambervault.core import paths
 from ambervault.core.changes import Change, StepId, plan_digest
 from ambervault.core.errors import AmberError, IntegrityError, RefusedError, stale
 from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPrepared, Write
+from ambervault.core.leases import Holder, check_fence
 from ambervault.core.results import PathResult
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
-from ambervault.govern import databases, decisions
+from ambervault.govern import custody, databases, decisions
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.live import Sight, look
 from ambervault.govern.recovery import roll_back
 from ambervault.govern.writer import OPEN_FOR_WRITING, RACED, Writer
 from ambervault.store import identity
+from ambervault.store.ledger import now
 from ambervault.store.objects import Batch
 from ambervault.store.store import Store
 from ambervault.system.handles import Handles
 
+_LEASED = "it is checked out"
 _CHANGED = "it has changed since the plan was made"
 
 
@@ -39,6 +42,8 @@ class PlanConflictError(RefusedError):
         """Return the error for a caller who wanted the whole plan or nothing."""
         if any(conflict.result == "unrecoverable" for conflict in self.conflicts):
             return IntegrityError("object_damaged", self.message, self.hint)
+        if any(conflict.reason.startswith(_LEASED) for conflict in self.conflicts):
+            return RefusedError("lease_held", self.message, "Wait for it, or have it released.")
         if any(conflict.reason in (_CHANGED, RACED) for conflict in self.conflicts):
             return stale(self.message)
         return self
@@ -47,15 +52,22 @@ class PlanConflictError(RefusedError):
 class Transaction:
     """A plan whose preconditions held a moment ago. Making one writes nothing in the workspace.
 
-    `contents` holds, by digest, any new bytes that are not in the vault yet.
+    `contents` holds, by digest, any new bytes that are not in the vault yet. Only a rescue has no
+    `holder`, and passes other owners' leases.
     """
 
     def __init__(
-        self, store: Store, changes: Sequence[Change], contents: Mapping[str, bytes]
+        self,
+        store: Store,
+        changes: Sequence[Change],
+        contents: Mapping[str, bytes],
+        holder: Holder | None,
     ) -> None:
         self._store = store
         self._changes = list(changes)
         self._contents = contents
+        self._holder = holder
+        self._leases = store.index.leases.open()
         self._writing = {change.path: change for change in changes if not change.is_noop}
         self._through_sqlite: set[str] = set()
         self._writable: dict[str, bool] = {}
@@ -98,6 +110,7 @@ class Transaction:
                 batch.add_bytes(self._contents[change.after.sha256])
         store.publish(batch)
         writes = list(self._writes())
+        first = [*first, *self._under_leases()]
         decision = decisions.decide(store, step.session, mandate, behind=len(first))
         intent = TransactionPrepared(
             decision=decision.decision,
@@ -137,8 +150,21 @@ class Transaction:
                 roll_back(store, "error")
             raise
 
+    def _under_leases(self) -> Iterator[AnyEvent]:
+        """Check the fence at the last moment, and yield the events for what leases lose."""
+        fence = self._holder.fence if self._holder else None
+        for change in self._changes:
+            lease = self._leases.get(change.path)
+            if fence is not None and not isinstance(change.after, Directory):
+                check_fence(fence, lease, now())
+            if lease and not (change.is_noop and change.reverses):
+                yield from custody.before_write(self._store, lease, change.before)
+
     def _obstacle(self, change: Change, sight: Sight) -> str | None:
         before, after = change.before, change.after
+        lease, holder = self._leases.get(change.path), self._holder
+        if lease and holder and lease.owner != holder.owner and lease.is_live(now()):
+            return f"it is {lease}"
         if isinstance(before, Unknown) or isinstance(after, Unknown):
             return "it is not captured"
         if not same(sight.state, before):

@@ -13,6 +13,7 @@ from ambervault.core.changes import Change, StepId, plan_digest
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import AnyEvent, UndoIncomplete
 from ambervault.core.git import HeadMove
+from ambervault.core.leases import Holder
 from ambervault.core.limits import Limits
 from ambervault.core.results import PathResult, Status
 from ambervault.core.reversal import Contents
@@ -78,8 +79,9 @@ class _Present:
 class Undo:
     """One request, against the workspace as it is while the lock is held."""
 
-    def __init__(self, store: Store, limits: Limits, request: UndoRequest) -> None:
+    def __init__(self, store: Store, limits: Limits, request: UndoRequest, owner: str) -> None:
         self._store = store
+        self._owner = owner
         self._limits = limits
         self._session = lookup.find_session(store.history, request.session)
         self._steps = lookup.find_steps(
@@ -109,7 +111,7 @@ class Undo:
             digest=_digest(draft),
         )
 
-    def apply(self, owner: str, digest: str | None = None) -> UndoResult:
+    def apply(self, digest: str | None = None) -> UndoResult:
         """Apply the undo. With `digest`, refuse unless it is still the plan that was seen."""
         draft, transaction = self._prepare()
         if digest is not None and digest != _digest(draft):
@@ -124,7 +126,13 @@ class Undo:
             if undo is None:
                 first.append(
                     new_session(
-                        self._store, self._kind, None, owner, "", self._limits, self._session.id
+                        self._store,
+                        self._kind,
+                        None,
+                        self._owner,
+                        "",
+                        self._limits,
+                        self._session.id,
                     )
                 )
                 undo = first[0].session
@@ -152,7 +160,9 @@ class Undo:
             if self._request.atomic and draft.status == "partial":
                 draft = _held_back(draft)
             try:
-                return draft, Transaction(self._store, draft.changes, self._contents.merged)
+                return draft, Transaction(
+                    self._store, draft.changes, self._contents.merged, Holder(self._owner)
+                )
             except PlanConflictError as error:
                 self._block(error.conflicts)
 

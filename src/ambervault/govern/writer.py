@@ -22,6 +22,7 @@ from ambervault.system import durable, files, handles, workers
 from ambervault.system.handles import Handles, Place
 
 RACED = "it changed just before the write"
+CHANGED_AFTER = "it changed just after the write"
 OPEN_FOR_WRITING = "it is open for writing"
 
 _OWNER = 0o700
@@ -184,7 +185,7 @@ class Writer:
         if isinstance(write.new, Directory) or write.temp is None:
             return  # a folder is checked as its mode is set, and SQLite has committed a database
         if not same(look(self._store, self._targets, write.path, None, write.new).state, write.new):
-            raise ConflictError("it changed just after the write")
+            raise ConflictError(CHANGED_AFTER)
 
     def _sweep(self, write: Write) -> None:
         if write.path in self._displaced:

@@ -7,8 +7,20 @@ from contextlib import suppress
 _UNUSABLE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def connect(path: bytes, schema: str, version: int) -> sqlite3.Connection:
+def connect(path: bytes | None, schema: str, version: int) -> sqlite3.Connection:
     """Open a derived database. One that is corrupt, or of another version, starts empty."""
+    connection = _existing(path, version) if path else None
+    if connection:
+        return connection
+    connection = _open(path) if path else sqlite3.connect(":memory:", check_same_thread=False)
+    connection.executescript(
+        f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+        f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT"
+    )
+    return connection
+
+
+def _existing(path: bytes, version: int) -> sqlite3.Connection | None:
     try:
         connection = _open(path)
         if connection.execute("PRAGMA user_version").fetchone()[0] == version:
@@ -18,12 +30,7 @@ def connect(path: bytes, schema: str, version: int) -> sqlite3.Connection:
         if not is_corruption(error):
             raise
     discard(path)
-    connection = _open(path)
-    connection.executescript(
-        f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-        f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT"
-    )
-    return connection
+    return None
 
 
 def is_corruption(error: sqlite3.Error) -> bool:

@@ -274,6 +274,10 @@ class History:
         states = (change.before for change in self._newest_first(path, 0))
         return next((state.mode for state in states if isinstance(state, Directory)), 0o755)
 
+    def last_file_mode(self, path: str) -> int:
+        states = (change.before for change in self._newest_first(path, 0))
+        return next((state.mode for state in states if isinstance(state, File)), 0o600)
+
     def sizes_since(self, path: str, seq: int) -> list[int]:
         """Return the size of each version of a file that was stored after `seq`."""
         states = (change.after for change in self._newest_first(path, seq))

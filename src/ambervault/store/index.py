@@ -4,9 +4,9 @@ import os
 
 import msgspec
 
-from ambervault.core.events import Binding, TransactionPrepared
+from ambervault.core.events import Binding, RescuePrepared, TransactionPrepared
 from ambervault.core.policy import Policy
-from ambervault.store import database, history, journal, patches, tree
+from ambervault.store import database, history, journal, leases, patches, tree
 from ambervault.store.history import History
 from ambervault.store.ledger import LedgerHead
 from ambervault.store.tree import Tree
@@ -16,7 +16,7 @@ _VERSION = 1
 _SCHEMA = ";".join(
     [
         "CREATE TABLE position (id INTEGER PRIMARY KEY, body BLOB)",
-        *(table.SCHEMA for table in (tree, history, journal, patches)),
+        *(table.SCHEMA for table in (tree, history, journal, patches, leases)),
     ]
 )
 
@@ -29,6 +29,8 @@ class Position(msgspec.Struct):
     has_baseline: bool = False
     intent: TransactionPrepared | None = None
     """A transaction that has no outcome yet."""
+    rescue: RescuePrepared | None = None
+    """Likewise a rescue."""
     policy: Policy = Policy()
     policy_seq: int = 0
     unchecked: dict[str, str] = msgspec.field(default_factory=dict)
@@ -39,7 +41,8 @@ _position = msgspec.json.Decoder(Position).decode
 
 
 class Index:
-    def __init__(self, path: bytes) -> None:
+    def __init__(self, path: bytes | None) -> None:
+        """With no path it is in memory, and starts empty."""
         self._path = path
         self._db = database.connect(path, _SCHEMA, _VERSION)
         self._opened_as = self._identity()
@@ -47,10 +50,11 @@ class Index:
         self.history = History(self._db)
         self.journal = journal.Journal(self._db)
         self.patches = patches.Patches(self._db)
+        self.leases = leases.Leases(self._db)
         self.position = Position()
 
     def _identity(self) -> tuple[int, int | None]:
-        status = files.lstat(self._path)
+        status = files.lstat(self._path) if self._path else None
         return os.getpid(), status.st_ino if status else None
 
     def is_current(self) -> bool:

@@ -4,6 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
+
+from ambervault.core.errors import AmberError
 from ambervault.store import database
 from ambervault.store.index import Index
 from ambervault.store.layout import Layout
@@ -16,7 +19,9 @@ from ambervault.system import durable, files, locks
 class Keeper:
     """Opens one workspace's record, and keeps its index connected between locks."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, in_memory: bool = False) -> None:
+        """`in_memory` leaves the index alone, and replays the whole ledger in its place."""
+        self._in_memory = in_memory
         self.layout = layout
         self.objects = Objects(layout)
         self._index: Index | None = None
@@ -44,12 +49,18 @@ class Keeper:
                 if database.is_corruption(error):
                     self.discard_index()
                 raise
+            except msgspec.DecodeError as error:  # only the index is decoded with no guard
+                self.discard_index()
+                raise AmberError(
+                    "index_damaged", f"The index was damaged: {error}.", "Try again; it is rebuilt."
+                ) from None
 
     def _connect(self) -> Index:
         if self._index is None or not self._index.is_current():
             self.close()
-            durable.make_folder(self.layout.beacons)
-            self._index = Index(self.layout.index)
+            if not self._in_memory:
+                durable.make_folder(self.layout.beacons)
+            self._index = Index(None if self._in_memory else self.layout.index)
         return self._index
 
     def discard_index(self) -> None:

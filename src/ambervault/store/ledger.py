@@ -27,11 +27,15 @@ def timestamp(nanoseconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{rest // 1000:06}Z"
 
 
+def now() -> str:
+    return timestamp(time.time_ns())
+
+
 def _chained(link: Link, events: Sequence[AnyEvent]) -> tuple[list[tuple[AnyEvent, Link]], bytes]:
-    now = timestamp(time.time_ns())
+    at = now()
     chained, lines = [], []
     for event in events:
-        completed, line, link = chain.extend(link, event, now)
+        completed, line, link = chain.extend(link, event, at)
         chained.append((completed, link))
         lines.append(line)
     return chained, b"".join(lines)
@@ -44,11 +48,7 @@ class Ledger:
     def create(self, *events: AnyEvent) -> None:
         """Start the ledger. It appears with its first events, or not at all."""
         _, lines = _chained(chain.START, events)
-        with files.opened(self.path + b".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as fd:
-            durable.write_all(fd, lines)
-            durable.sync(fd)
-        os.rename(self.path + b".new", self.path)
-        durable.sync_folder(os.path.dirname(self.path))
+        durable.replace_file(self.path, lines)
 
     def is_at(self, head: LedgerHead) -> bool:
         """Say whether nothing has touched the file since `head` was taken."""

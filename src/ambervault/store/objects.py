@@ -115,6 +115,8 @@ class Batch:
         self._staged: dict[str, bytes] = {}
         self._shards: set[bytes] = set()
         self._count = 0
+        self.added: set[str] = set()
+        """Objects that the vault did not have whole."""
         self.repaired: list[str] = []
         """Objects that were there already but damaged, and have been replaced."""
 
@@ -198,6 +200,7 @@ class Batch:
             self._flusher.flush([vault])
         for shard in () if self._flusher.bulk else self._shards:
             durable.sync_folder(shard)
+        self.added.update(self._staged)
         self._staged.clear()
         self._shards.clear()
 

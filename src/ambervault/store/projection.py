@@ -6,6 +6,7 @@ from ambervault.core import events
 from ambervault.core.chain import Link
 from ambervault.core.changes import Change, StepId
 from ambervault.core.events import AnyEvent
+from ambervault.core.leases import Lease
 from ambervault.store.history import SessionInfo, StepInfo, StepOutcome
 from ambervault.store.index import Index
 from ambervault.store.ledger import LedgerHead
@@ -23,6 +24,7 @@ class Projection:
         self._workspace(event)
         self._sessions(event)
         self._patches(event)
+        self._leases(event)
         position = self._index.position
         self._index.journal.add(link.seq, position.head.link.offset, _concerned(event))
         position.head = LedgerHead(link)
@@ -50,6 +52,7 @@ class Projection:
                 tree.apply(change for change in changes if not change.is_noop)
                 step = StepId(event.session or "", event.step)
                 self._history.add_changes(event.seq, event.at, "gated", [step], changes)
+                self._authorise(changes, event.at)
 
     def _sessions(self, event: AnyEvent) -> None:
         match event:
@@ -90,6 +93,44 @@ class Projection:
                     unchecked.pop(event.patch, None)
             case events.RequestRefused(request="rollback after check"):
                 unchecked.pop(event.patch or "", None)
+
+    def _leases(self, event: AnyEvent) -> None:
+        leases = self._index.leases
+        match event:
+            case events.VaultCheckoutSaved():
+                leases.add_binding(event.dest, event.seq)
+            case events.LeaseGranted():
+                leases.put(
+                    Lease(
+                        lease=event.lease,
+                        fence=event.seq,
+                        session=event.session or "",
+                        scope=event.scope,
+                        owner=event.owner,
+                        intent=event.intent,
+                        started_at=event.at,
+                        expires_at=event.expires_at,
+                        version=event.version,
+                        expected=event.state,
+                    )
+                )
+            case events.BypassDetected():
+                leases.update(event.lease, flagged=(event.actual_sha256, event.ctime_ns))
+            case events.LeaseReleased():
+                leases.update(event.lease, closed=event.content_check)
+            case events.RescuePrepared():
+                self._index.position.rescue = event
+            case events.RescueOutcome():
+                self._index.position.rescue = None
+
+    def _authorise(self, changes: list[Change], at: str) -> None:
+        """A gated write to a leased file is what its lease expects from then on."""
+        if leases := self._index.leases.open():
+            for change in changes:
+                if change.path in leases and not (change.is_noop and change.reverses):
+                    self._index.leases.update(
+                        leases[change.path].lease, expected=change.after, written_at=at
+                    )
 
     def _commit_patch(self, event: events.TransactionCommitted, patch: str) -> None:
         position = self._index.position

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ambervault.core import chain, paths
 from ambervault.core.chain import Link
-from ambervault.core.errors import IntegrityError
+from ambervault.core.errors import IntegrityError, RefusedError
 from ambervault.core.events import (
     AnyEvent,
     Binding,
@@ -132,7 +132,7 @@ class Store:
             if link.seq > seen.seq:
                 try:
                     self._projection.apply(event, link)
-                except (ValueError, OverflowError, sqlite3.IntegrityError):
+                except (ValueError, OverflowError, RefusedError, sqlite3.IntegrityError):
                     self.index.reload()
                     raise chain.broken(link.seq, "it contradicts the events before it") from None
                 if link.seq % 10_000 == 0:

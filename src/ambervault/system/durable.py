@@ -45,6 +45,18 @@ def write_all(fd: int, content: bytes) -> None:
         done += os.write(fd, memoryview(content)[done:])
 
 
+def replace_file(path: bytes, content: bytes) -> None:
+    """Give a path this content, whole and durably. The caller keeps other writers out."""
+    fd = os.open(path + b".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        write_all(fd, content)
+        sync(fd)
+    finally:
+        os.close(fd)
+    os.rename(path + b".new", path)
+    sync_folder(os.path.dirname(path))
+
+
 class Flusher:
     """Makes a known number of files durable, by whichever way is quicker for that number.
 

@@ -9,6 +9,9 @@ from contextlib import contextmanager, suppress
 
 from ambervault.system.files import lstat, opened
 
+LEASE_SIGNAL = signal.SIGURG
+"""Tells of an open that breaks a lease. The default, SIGIO, would kill; this one is ignored."""
+
 
 @contextmanager
 def locked(folder: bytes, *, shared: bool = False) -> Iterator[None]:
@@ -59,18 +62,33 @@ def is_open_elsewhere(fd: int, *, for_writing: bool) -> bool | None:
     The answer is None where the kernel will not tell: off Linux, for another user's file, and
     on file systems without leases.
     """
+    taken = take_lease(fd, exclusive=not for_writing)
+    if taken:
+        drop_lease(fd)
+    return None if taken is None else not taken
+
+
+def take_lease(fd: int, *, exclusive: bool) -> bool | None:
+    """Take a file lease. Return False if other handles prevent it, None if none can be had."""
     if sys.platform != "linux":
         return None
     try:
-        # An open during the probe raises a signal here. SIGIO would kill us; SIGURG is ignored.
-        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
+        fcntl.fcntl(fd, fcntl.F_SETSIG, LEASE_SIGNAL)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK if exclusive else fcntl.F_RDLCK)
     except BlockingIOError:
-        return True if _leases_are_local(fd) else None
+        return False if _leases_are_local(fd) else None
     except OSError:
         return None
+    return True
+
+
+def drop_lease(fd: int) -> None:
     fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
+
+
+def is_lease_broken(fd: int) -> bool:
+    """Say whether someone is waiting for a read lease to be dropped."""
+    return fcntl.fcntl(fd, fcntl.F_GETLEASE) != fcntl.F_RDLCK
 
 
 def _leases_are_local(fd: int) -> bool:

@@ -8,11 +8,10 @@ import os
 import resource
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ambervault.system import files
+from ambervault.system import procfs
 
 BITS = 56
 
@@ -63,38 +62,23 @@ def inherited() -> list[int]:
     if sys.platform != "linux":
         return []
     own = _inherited[0] if _held else _limit(0)
-    limits = [own, *map(_limit, _lineage(os.getppid()))]
+    limits = [own, *map(_limit, procfs.lineage(os.getppid()))]
     return [limit ^ _TAG for limit in limits if limit >> BITS == _TAG >> BITS]
 
 
 def carrying(mark: int) -> list[Process]:
     """Return the other processes that have a mark, or an ancestor that has."""
-    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()] if are_available() else []
-    marked = {pid for pid in pids if _limit(pid) == _TAG | mark}
+    pids = procfs.pids() if are_available() else []
+    marked = {pid for pid in (*pids, os.getpid()) if _limit(pid) == _TAG | mark}
     found = (
-        Process(pid, os.fsdecode(_read(pid, "cmdline")).split("\0")[:-1])
+        Process(pid, procfs.words(pid))
         for pid in (pids if marked else ())
-        if pid != os.getpid() and not marked.isdisjoint(_lineage(pid))
+        if not marked.isdisjoint(procfs.lineage(pid))
     )
-    return [process for process in found if process.words]  # a zombie has none
+    return [process for process in found if process.words]
 
 
 def _limit(pid: int) -> int:
     with suppress(ProcessLookupError, PermissionError):
         return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
     return resource.RLIM_INFINITY
-
-
-def _lineage(pid: int) -> Iterator[int]:
-    while pid > 0:
-        yield pid
-        fields = _read(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
-        pid = int(fields[1]) if fields else 0
-
-
-def _read(pid: int, name: str) -> bytes:
-    try:
-        with files.opened(f"/proc/{pid}/{name}".encode(), os.O_RDONLY) as fd:
-            return os.read(fd, 4096)
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return b""

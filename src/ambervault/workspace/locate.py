@@ -1,7 +1,6 @@
 """Finding the workspace that a folder belongs to."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from ambervault.core.events import Binding
 from ambervault.store import identity
 from ambervault.store.keeper import Keeper
 from ambervault.store.layout import Layout
-from ambervault.store.ledger import timestamp
+from ambervault.store.ledger import now
 from ambervault.store.registry import Registry
 from ambervault.system import files
 from ambervault.workspace.settings import Settings
@@ -68,7 +67,7 @@ def _nearest_recorded(registry: Registry, start: bytes, settings: Settings) -> L
         for workspace in registry.last_at(folder)[:1]:
             if found is None or _claims(Layout(settings.tiers, workspace), found):
                 if found:
-                    registry.bind(workspace, found, timestamp(time.time_ns()))
+                    registry.bind(workspace, found, now())
                 return Location(folder, workspace)
     return None
 

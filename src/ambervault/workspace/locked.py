@@ -10,7 +10,7 @@ from ambervault.capture.reader import Progress
 from ambervault.capture.secrets import Scrubber
 from ambervault.core import policy
 from ambervault.core.changes import StepId
-from ambervault.core.errors import RefusedError, UsageError
+from ambervault.core.errors import IntegrityError, RefusedError, UsageError
 from ambervault.core.events import RequestRefused
 from ambervault.govern import decisions
 from ambervault.govern.authority import Caller
@@ -49,6 +49,10 @@ class LockedWorkspace:
                     from ambervault.govern.recovery import roll_back
 
                     roll_back(store, "interrupted")
+                if store.index.position.rescue:
+                    from ambervault.govern.rescue import record_outcome
+
+                    record_outcome(store)
                 steps.close_lost_steps(store, settings.limits)
                 locked.settle_checks()
             yield locked
@@ -57,7 +61,7 @@ class LockedWorkspace:
         if self.store.index.position.unchecked:
             from ambervault.govern.rollback import settle_checks
 
-            settle_checks(self.store, self.settings.limits, self.settings.owner)
+            settle_checks(self.store, self.settings.limits)
 
     @cached_property
     def scrubber(self) -> Scrubber:
@@ -68,19 +72,27 @@ class LockedWorkspace:
 
     @contextmanager
     def request(
-        self, what: str, session: str | None = None, patch: str | None = None
+        self,
+        what: str,
+        session: str | None = None,
+        patch: str | None = None,
+        *,
+        failures: bool = False,
     ) -> Iterator[None]:
-        """Record the refusal, if the block ends in one."""
+        """Record the refusal, if the block ends in one. With `failures`, a failed check too."""
         self.store.require_intact()
         try:
             yield
         except PolicyError:
             raise  # its decision is the record
-        except RefusedError as error:
+        except (RefusedError, IntegrityError) as error:
+            if isinstance(error, IntegrityError) and not failures:
+                raise
+            own = self.own_session()
             message = self.scrubber.scrub(error.message)[:_MAX_MESSAGE]
             self.store.append(
                 RequestRefused(
-                    session=session or self._own_session(),
+                    session=session or (own.id if own else None),
                     request=what,
                     patch=patch,
                     code=error.code,
@@ -89,9 +101,10 @@ class LockedWorkspace:
             )
             raise
 
-    def _own_session(self) -> str | None:
+    def own_session(self) -> SessionInfo | None:
+        """Return the session of this workspace that this process runs under, if any."""
         own = (s for name in self.caller.sessions for s in self.store.history.starting_with(name))
-        return next((session.id for session in own), None)
+        return next(own, None)
 
     def require_at_work(self, session: SessionInfo | None) -> None:
         """Refuse unless this process may take steps and write, as this session or as a new one."""

@@ -55,7 +55,9 @@ class Patches:
         with self._lock() as locked:
             found = _find(locked, session, patch)
             with locked.request("rollback", found.session, patch):
-                return Rollback(locked.store, locked.settings.limits, found).plan
+                return Rollback(
+                    locked.store, locked.settings.limits, found, locked.caller.name
+                ).plan
 
     def rollback(self, session: str, patch: str, confirmation: str | None = None) -> RollbackPlan:
         """Roll a patch back. With a plan's `confirmation`, refuse unless that plan still holds."""
@@ -65,8 +67,8 @@ class Patches:
             found = _find(locked, session, patch)
             with locked.request("rollback", found.session, patch):
                 locked.caller.require_person("roll back a patch")
-                rollback = Rollback(locked.store, locked.settings.limits, found)
-                rollback.apply(locked.caller.name, BY_AUTHORITY, confirmation)
+                rollback = Rollback(locked.store, locked.settings.limits, found, locked.caller.name)
+                rollback.apply(BY_AUTHORITY, confirmation)
                 return rollback.plan
 
 

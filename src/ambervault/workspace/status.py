@@ -1,8 +1,10 @@
 """A summary of where a workspace stands."""
 
+from ambervault.core.leases import Lease
 from ambervault.core.limits import Limits
 from ambervault.core.states import Record, Unknown, UnknownReason
 from ambervault.store.history import SessionInfo, StepInfo
+from ambervault.store.ledger import now
 from ambervault.system import files
 from ambervault.workspace.locked import LockedWorkspace
 
@@ -19,6 +21,7 @@ class Status(Record, frozen=True, kw_only=True, omit_defaults=False):
     events: int
     last: SessionInfo | None
     running: list[StepInfo]
+    leases: list[Lease]
     skipped: list[Skipped]
     free_bytes: int
     limits: Limits
@@ -33,6 +36,7 @@ def read_status(locked: LockedWorkspace) -> Status:
         events=store.end.seq,
         last=next(store.history.latest("agent"), None),
         running=store.history.running(),
+        leases=[lease for lease in store.index.leases.open().values() if lease.is_live(now())],
         skipped=[
             Skipped(path, state.reason, state.explanation)
             for path, state in states

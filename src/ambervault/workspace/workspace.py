@@ -6,7 +6,8 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core import paths
@@ -36,8 +37,10 @@ if TYPE_CHECKING:
     from ambervault.evidence.diffs import FileDiff
     from ambervault.evidence.provenance import Revision
     from ambervault.evidence.verify import Verification
+    from ambervault.govern.rescue import Rescued
     from ambervault.govern.undo import UndoPlan, UndoResult
     from ambervault.store.history import SessionInfo, StepInfo
+    from ambervault.workspace.files import Files
 
 
 class UndoOptions(TypedDict, total=False):
@@ -122,6 +125,12 @@ class Workspace:
     @property
     def root(self) -> str:
         return os.fsdecode(self._root)
+
+    @cached_property
+    def files(self) -> Files:
+        from ambervault.workspace.files import Files
+
+        return Files(self.lock, self.audit)
 
     @contextmanager
     def lock(self) -> Iterator[LockedWorkspace]:
@@ -209,7 +218,7 @@ class Workspace:
 
         request = self._request(session, options)
         with self.lock() as locked, locked.request("undo", locked.session(session).id):
-            return Undo(locked.store, self._settings.limits, request).plan()
+            return Undo(locked.store, self._settings.limits, request, self._settings.owner).plan()
 
     def apply(self, plan: UndoPlan) -> UndoResult:
         """Carry out a plan, or refuse if it is no longer what an undo would do."""
@@ -235,8 +244,8 @@ class Workspace:
 
         with self.lock() as locked, locked.request("undo", locked.session(request.session).id):
             locked.caller.require_person("undo or redo")
-            undo = Undo(locked.store, self._settings.limits, request)
-            return undo.apply(self._settings.owner, digest)
+            undo = Undo(locked.store, self._settings.limits, request, self._settings.owner)
+            return undo.apply(digest)
 
     def _request(self, session: str, options: UndoOptions) -> UndoRequest:
         spelled = {
@@ -342,3 +351,23 @@ class Workspace:
         )
         with self._mutex, system_errors():
             return seal(self._keeper, locate.require_folder(self._root), settings.owner)
+
+    def rescue(self, path: StrPath, *, by: str, to: str, expect: str | None) -> Rescued:
+        """Replace the file that is `expect` by the object `to`, past policy and leases.
+
+        It is for a person at a terminal. If the index cannot be used, the ledger is replayed.
+        """
+        from ambervault.workspace.rescue import rescue_file
+
+        try:
+            with self.lock() as locked:
+                return rescue_file(locked, path, by, to, expect)
+        except AmberError as error:
+            if error.code not in ("io_error", "index_damaged"):
+                raise
+        with (
+            system_errors(),
+            closing(Keeper(self._keeper.layout, in_memory=True)) as keeper,
+            LockedWorkspace.acquire(keeper, self._root, self._settings) as locked,
+        ):
+            return rescue_file(locked, path, by, to, expect)

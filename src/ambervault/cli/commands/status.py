@@ -44,6 +44,7 @@ def run(context: Context, arguments: Namespace) -> int:
         ["Running", (f"{step.session} step {step.step}: {shorten(step.label)}", "yellow")]
         for step in status.running
     )
+    rows += (["Lease", f"{lease.lease}: {lease.scope}, {lease}"] for lease in status.leases)
     output.table(rows)
     if status.skipped:
         output.line()
