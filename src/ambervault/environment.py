@@ -9,8 +9,9 @@ from ambervault.core.errors import UsageError
 from ambervault.core.limits import Limits
 from ambervault.core.redaction import secrets_in_environment
 from ambervault.core.states import Record
+from ambervault.workspace.access import system_errors
 from ambervault.workspace.settings import Settings, StrPath
-from ambervault.workspace.workspace import Workspace, system_errors
+from ambervault.workspace.workspace import Workspace
 
 
 class _Config(Record, frozen=True):

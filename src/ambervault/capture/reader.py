@@ -13,7 +13,7 @@ from ambervault.core.limits import MIB
 from ambervault.core.states import ABSENT, State, Unknown
 from ambervault.store.objects import Batch, NoRoomError, Objects, SourceChangedError
 from ambervault.store.store import Store
-from ambervault.system import files, workers
+from ambervault.system import durable, files, workers
 
 Progress = Callable[[int, int], None]
 """Is given the work done and the work in all, in bytes, during a capture."""
@@ -22,6 +22,8 @@ _FILE_COST = 32 << 10
 """Opening, staging and publishing a file takes about as long as this many bytes of content."""
 _SHARE = 12 * MIB
 _REPORT_EVERY = 4 * MIB
+_MANY = 1000
+_WRITE_BACK_AT = 0.65
 _RETRY_PAUSES = (0, 0.002, 0.01, 0.05, 0.1)
 
 
@@ -92,6 +94,8 @@ def read_findings(
     def report(amount: int) -> None:
         nonlocal done
         done += amount
+        if count > 1 and len(findings) > _MANY and done - amount < total * _WRITE_BACK_AT <= done:
+            durable.write_back(store.objects.folder)  # the disk works while the workers still do
         if progress:
             progress(done, total)
 

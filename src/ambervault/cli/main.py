@@ -92,7 +92,7 @@ def _dispatch(words: Sequence[str], output: Output) -> int:
     if name not in _SUMMARIES:
         top.error(f"there is no command {name!r}")
     from ambervault.cli.context import Context
-    from ambervault.workspace.workspace import system_errors
+    from ambervault.workspace.access import system_errors
 
     command = import_module(f"ambervault.cli.commands.{name}")
     parser = Parser(f"amber {name}", f"{_SUMMARIES[name]}.")

@@ -13,7 +13,7 @@ DAMAGE_HINT = (
     "Treat this as an incident. Reading still works. `amber audit seal` starts a new ledger."
 )
 
-decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(AnyEvent).decode
+_decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(AnyEvent).decode
 
 
 class Link(msgspec.Struct, frozen=True, gc=False):
@@ -56,12 +56,7 @@ def follow(
         if line[-1:] != b"\n" and len(line) < MAX_LINE_BYTES:
             break
         seq += 1
-        try:
-            event = decode(line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise _unreadable(seq, line, error) from None
-        if event.seq != seq:
-            raise broken(seq, f"it holds event {event.seq}, so events were removed or reordered")
+        event = read_one(line, seq)
         if event.prev != digest:
             raise broken(max(seq - 1, 1), f"it is not the line that event {seq} was chained to")
         if seq == 1:
@@ -76,13 +71,13 @@ def follow(
 
 
 def read_one(line: bytes, seq: int) -> AnyEvent:
-    """Read a line that is known to be in the chain, without following the chain to it."""
+    """Read the line that should hold event `seq`."""
     try:
-        event = decode(line)
+        event = _decode(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _unreadable(seq, line, error) from None
     if event.seq != seq:
-        raise broken(seq, f"event {event.seq} is in its place")
+        raise broken(seq, f"it holds event {event.seq}, so events were removed or reordered")
     return event
 
 

@@ -1,7 +1,9 @@
 """Looking at a path as it is this instant, and archiving whatever is found."""
 
 import os
+from collections.abc import Collection
 from functools import partial
+from itertools import islice
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple
 
@@ -9,12 +11,14 @@ from ambervault.capture import native
 from ambervault.capture.content import SQLITE_MAGIC, archive
 from ambervault.capture.reader import read_path
 from ambervault.core import paths
-from ambervault.core.states import ABSENT, Database, Directory, State, Symlink, Unknown
+from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, Unknown
 from ambervault.store.objects import Batch, Objects, SourceChangedError
 from ambervault.store.store import Store
 from ambervault.system import files, workers
 from ambervault.system.handles import Handles, Place
 from ambervault.system.locks import is_open_elsewhere
+
+_FEW = 4
 
 
 class Sight(NamedTuple):
@@ -42,6 +46,15 @@ def look(store: Store, handles: Handles, path: str, batch: Batch | None, likely:
         batch.added |= added
         batch.repaired += repaired
     return sight
+
+
+def is_as_last_seen(store: Store, touched: Collection[str]) -> bool:
+    """Say whether a few small files hold what the tree says. This is quicker than a scan."""
+    states = [(path, store.tree.state(path)) for path in islice(touched, _FEW + 1)]
+    if len(states) > _FEW or not all(type(s) is File and s.size <= files.CHUNK for _, s in states):
+        return False
+    with Handles(store.root) as handles:
+        return all(look(store, handles, path, None, state).state == state for path, state in states)
 
 
 def look_at(place: Place, batch: Batch | None) -> Sight:

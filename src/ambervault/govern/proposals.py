@@ -15,6 +15,7 @@ from ambervault.core.reversal import Contents
 from ambervault.core.states import File
 from ambervault.govern import decisions, targets
 from ambervault.govern.decisions import Mandate
+from ambervault.govern.live import is_as_last_seen
 from ambervault.govern.targets import Target
 from ambervault.store.history import SessionInfo
 from ambervault.store.store import Store
@@ -83,7 +84,9 @@ class Proposer:
         verdict = policy.strictest(targets.judge(rules, target) for target in named)
         if verdict.effect == "deny":  # before anything is read, or stored
             decisions.enforce(store, session.id, Mandate("propose", verdict))
-        advance(store, session.limits, only={target.path for target in named if target.path})
+        touched = {target.path for target in named if target.path}
+        if not is_as_last_seen(store, touched):
+            advance(store, session.limits, only=touched)
         contents = Contents(store.objects.read)
         proposal = Proposal(store.tree, contents, self._umask)
         build(proposal)

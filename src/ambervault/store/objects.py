@@ -112,7 +112,7 @@ class Batch:
         self._unchecked = 0
         self._can_clone = True
         self._prefix = b"%s.%s" % (objects.layout.workspace.encode(), os.urandom(4).hex().encode())
-        self._staged: dict[str, bytes] = {}
+        self._staged: dict[str, tuple[bytes, bytes]] = {}
         self._shards: set[bytes] = set()
         self._count = 0
         self.added: set[str] = set()
@@ -122,11 +122,14 @@ class Batch:
 
     def scratch_path(self) -> bytes:
         """Return an unused name in a folder that is emptied when the lock is released."""
+        return b"%s/%s" % (self._objects.layout.scratch, self._unused_name())
+
+    def _unused_name(self) -> bytes:
         self._count += 1
         if self._count == 1:
             with suppress(FileExistsError):
                 os.mkdir(self._objects.layout.scratch, 0o700)
-        return b"%s/%s.%d" % (self._objects.layout.scratch, self._prefix, self._count)
+        return b"%s.%d" % (self._prefix, self._count)
 
     def add_bytes(self, content: bytes) -> str:
         sha256 = hashlib.sha256(content).hexdigest()
@@ -148,7 +151,7 @@ class Batch:
                     return
             self.repaired.append(sha256)
         self._reserve(size)
-        temp = b"%s/%s.tmp" % (shard, os.path.basename(self.scratch_path()))
+        temp = b"%s/%s.tmp" % (shard, self._unused_name())
         try:
             fd = os.open(temp, files.CREATE, 0o400)
         except FileNotFoundError:
@@ -164,7 +167,7 @@ class Batch:
             self._flusher.add(fd)
         finally:
             os.close(fd)
-        self._staged[sha256] = temp
+        self._staged[sha256] = temp, final
 
     def _fill(self, fd: int, source: int | None, content: bytes | None) -> None:
         if content is None:
@@ -195,8 +198,8 @@ class Batch:
         with files.opened(self._objects.folder, os.O_RDONLY) as vault:
             if self._staged:
                 self._flusher.flush([vault])
-            for sha256, temp in self._staged.items():
-                os.rename(temp, b"%s/%s.obj" % (temp.rpartition(b"/")[0], sha256.encode()))
+            for temp, final in self._staged.values():
+                os.rename(temp, final)
             self._flusher.flush([vault])
         for shard in () if self._flusher.bulk else self._shards:
             durable.sync_folder(shard)

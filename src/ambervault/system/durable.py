@@ -27,6 +27,16 @@ def sync_folder(path: bytes) -> None:
         os.close(fd)
 
 
+def write_back(folder: bytes) -> None:
+    """Sync a folder's file system early, so that a later sync has less to wait for."""
+    if libc.LINUX:
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            libc.syncfs(fd)
+        finally:
+            os.close(fd)
+
+
 def make_folder(path: bytes) -> None:
     """Create a folder that only its owner can enter, with any missing parents, durably."""
     try:

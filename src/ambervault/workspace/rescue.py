@@ -2,14 +2,26 @@
 
 import os
 
-from ambervault.core.errors import RefusedError
+from ambervault.core.errors import AmberError, RefusedError
 from ambervault.govern import rescue, targets
 from ambervault.govern.rescue import Rescued
+from ambervault.workspace.access import Access
 from ambervault.workspace.locked import LockedWorkspace
 from ambervault.workspace.settings import StrPath
 
 
-def rescue_file(
+def rescue_file(access: Access, path: StrPath, by: str, to: str, expect: str | None) -> Rescued:
+    try:
+        with access.lock() as locked:
+            return _rescue(locked, path, by, to, expect)
+    except AmberError as error:
+        if error.code not in ("io_error", "index_damaged"):
+            raise
+    with access.lock_without_index() as locked:
+        return _rescue(locked, path, by, to, expect)
+
+
+def _rescue(
     locked: LockedWorkspace, path: StrPath, by: str, to: str, expect: str | None
 ) -> Rescued:
     store, settings = locked.store, locked.settings

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import os
-import sqlite3
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
-from ambervault.core import paths
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
 from ambervault.core.events import Sealed, WorkspaceBound
 from ambervault.core.reversal import Contents
 from ambervault.core.selection import StepNumber, UndoRequest
-from ambervault.govern.authority import Caller
 from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
-from ambervault.store.keeper import Keeper
 from ambervault.store.layout import Layout
-from ambervault.store.registry import Registry
 from ambervault.workspace import locate
+from ambervault.workspace.access import Access, system_errors
 from ambervault.workspace.audit import Audit
 from ambervault.workspace.governance import Governance
 from ambervault.workspace.locked import Label, LockedWorkspace
@@ -56,21 +51,6 @@ class UndoOptions(TypedDict, total=False):
     any_branch: bool
 
 
-@contextmanager
-def system_errors() -> Iterator[None]:
-    """Report what the system or SQLite refused as an AmberError."""
-    try:
-        yield
-    except (OSError, sqlite3.Error) as error:
-        name = getattr(error, "filename", None)
-        where = f": {os.fsdecode(name)}" if isinstance(name, bytes | str) else ""
-        raise AmberError(
-            "io_error",
-            f"{getattr(error, 'strerror', None) or error}{where}.",
-            "Put that right and try again. Any unfinished write is rolled back first.",
-        ) from error
-
-
 class Workspace:
     """Threads and processes may share a folder. Each method takes its lock."""
 
@@ -80,16 +60,14 @@ class Workspace:
         self.id = location.workspace
         self.predecessor = location.predecessor
         """If the folder was put under record just now: an earlier workspace at the same path."""
-        self.damage: IntegrityError | None = None
-        """With `read_damaged`: what is wrong with the record that was last read."""
-        self._root = location.root
         self._settings = settings
-        self._read_damaged = read_damaged
-        self._keeper = Keeper(Layout(settings.tiers, self.id))
-        self._mutex = threading.Lock()
+        self._access = Access(
+            Layout(settings.tiers, self.id), location.root, settings, read_damaged
+        )
+        self._objects = self._access.keeper.objects
         self.patches = Patches(self.lock)
         self.governance = Governance(self.lock)
-        self.audit = Audit(self.lock, self._keeper.objects)
+        self.audit = Audit(self.lock, self._objects)
 
     @classmethod
     def open(
@@ -114,7 +92,7 @@ class Workspace:
         return adopted
 
     def close(self) -> None:
-        self._keeper.close()
+        self._access.close()
 
     def __enter__(self) -> Self:
         return self
@@ -124,7 +102,12 @@ class Workspace:
 
     @property
     def root(self) -> str:
-        return os.fsdecode(self._root)
+        return os.fsdecode(self._access.root)
+
+    @property
+    def damage(self) -> IntegrityError | None:
+        """With `read_damaged`: what is wrong with the record that was last read."""
+        return self._access.damage
 
     @cached_property
     def files(self) -> Files:
@@ -132,37 +115,12 @@ class Workspace:
 
         return Files(self.lock, self.audit)
 
-    @contextmanager
-    def lock(self) -> Iterator[LockedWorkspace]:
-        bound: WorkspaceBound | None = None
-        with self._mutex, system_errors():
-            try:
-                with LockedWorkspace.acquire(self._keeper, self._root, self._settings) as locked:
-                    if not self._read_damaged:
-                        locked.store.require_intact()
-                    self.damage = locked.store.damage
-                    try:
-                        yield locked
-                    finally:
-                        bound = locked.store.rebound
-                        self._root = locked.store.root
-            finally:
-                if bound:  # only now, since the registry's lock comes before a workspace's
-                    with Registry.open(self._settings.tiers) as registry:
-                        registry.bind(self.id, bound.binding, bound.at)
+    def lock(self) -> AbstractContextManager[LockedWorkspace]:
+        return self._access.lock()
 
     def relative(self, path: StrPath) -> str:
         """Spell a path as the record does. It is absolute, or relative to the root."""
-        given = os.path.normpath(os.path.join(self._root, os.fsencode(path)))
-        folder, name = os.path.split(given)
-        for candidate in (given, os.path.join(os.path.realpath(folder), name), real_path(given)):
-            if (candidate + b"/").startswith(self._root + b"/"):
-                return paths.spell(candidate[len(self._root) + 1 :]) or paths.ROOT
-        raise UsageError(
-            "outside_workspace",
-            f"{os.fsdecode(given)} is outside {self.root}.",
-            "Give a path within the workspace.",
-        )
+        return self._access.relative(path)
 
     # Recording
 
@@ -319,7 +277,7 @@ class Workspace:
         changes = [(found.change, found.attribution) for found in self.changes(session, step=step)]
         with self.lock() as locked:
             redactor = None if reveal else locked.scrubber.redactor
-        return Differ(Contents(self._keeper.objects.read), redactor).diffs(changes, only)
+        return Differ(Contents(self._objects.read), redactor).diffs(changes, only)
 
     def read(self, sha256: str, *, max_bytes: int | None = None) -> bytes:
         """Return the verified bytes of any archived state."""
@@ -328,7 +286,7 @@ class Workspace:
     def stream(self, sha256: str, *, max_bytes: int | None = None) -> Iterator[bytes]:
         """Like `read`, in pieces."""
         with system_errors():
-            yield from self._keeper.objects.stream(sha256.lower(), max_bytes)
+            yield from self._objects.stream(sha256.lower(), max_bytes)
 
     def verify(self, session: str | None = None) -> Verification:
         """Check the whole chain and its objects. Raise IntegrityError at any fault."""
@@ -339,18 +297,13 @@ class Workspace:
             head = locked.store.end
             only = locked.session(session).id if session else None
         with system_errors():
-            return verify(self._keeper.objects, head, only)
+            return verify(self._objects, head, only)
+
+    # When things are broken
 
     def seal(self) -> Sealed:
         """Keep a damaged ledger as evidence, and start a new one that names it."""
-        from ambervault.store.sealing import seal
-
-        settings = self._settings
-        Caller(settings.tiers, settings.owner, settings.within_session).require_person(
-            "seal a ledger"
-        )
-        with self._mutex, system_errors():
-            return seal(self._keeper, locate.require_folder(self._root), settings.owner)
+        return self._access.seal()
 
     def rescue(self, path: StrPath, *, by: str, to: str, expect: str | None) -> Rescued:
         """Replace the file that is `expect` by the object `to`, past policy and leases.
@@ -359,15 +312,4 @@ class Workspace:
         """
         from ambervault.workspace.rescue import rescue_file
 
-        try:
-            with self.lock() as locked:
-                return rescue_file(locked, path, by, to, expect)
-        except AmberError as error:
-            if error.code not in ("io_error", "index_damaged"):
-                raise
-        with (
-            system_errors(),
-            closing(Keeper(self._keeper.layout, in_memory=True)) as keeper,
-            LockedWorkspace.acquire(keeper, self._root, self._settings) as locked,
-        ):
-            return rescue_file(locked, path, by, to, expect)
+        return rescue_file(self._access, path, by, to, expect)

@@ -9,9 +9,9 @@ from ambervault.core.changes import RecordedChange
 from ambervault.core.errors import AmberError, UsageError
 from ambervault.evidence.files import summarise_files
 from ambervault.system import process, terminal
+from ambervault.workspace.access import system_errors
 from ambervault.workspace.locate import ADOPT_HINT
 from ambervault.workspace.step import Step
-from ambervault.workspace.workspace import system_errors
 
 NOT_STARTED = 125
 NOT_EXECUTABLE = 126
