@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint package bench
+CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+
+.PHONY: demo test lint package clients bench
 
 demo: $(VENV)/installed
 	$(BIN)/amber demo
@@ -20,11 +22,16 @@ lint: $(VENV)/installed-dev
 package: $(VENV)/installed-dev
 	$(BIN)/python scripts/check_package.py
 
+# Installs copies of the real agent clients, which `make test` then drives with no network.
+clients:
+	npm install --silent --prefix .clients $(CLIENTS)
+
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(BENCH)
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt --upgrade pip
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 

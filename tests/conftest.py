@@ -29,4 +29,6 @@ def _isolated(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path)
+    project = Project(tmp_path)
+    yield project
+    project.stop_recorders()

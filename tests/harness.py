@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import ambervault
+from ambervault.recorder import wire
 
 AMBER = [sys.executable, "-m", "ambervault"]
 
@@ -174,7 +175,9 @@ class Project:
         return self.json("patch", action, "s", patch, *words, status=status)
 
     def checkout(self, path="a", *words, owner="ann", status=0):
-        return self.json("file", "checkout", path, "--owner", owner, *words, status=status)
+        return self.json(
+            "file", "checkout", path, "--owner", owner, "--no-hold", *words, status=status
+        )
 
     def file(self, action, held, *words, input="", status=0):
         """Act on a file under the lease in a checkout's receipt."""
@@ -184,6 +187,16 @@ class Project:
     def version(self, held):
         (path,) = self.home.glob(f"workspaces/*/primary/*/{held['version']}")
         return path
+
+    def stop_recorders(self):
+        for socket in self.home.glob("run/w-*.lock"):
+            # A recorder leaves when it is asked by another installation.
+            wire.ask(str(self.home), socket.stem, "", "", "", b"")
+
+    def hook(self, client, **payload):
+        """Send a hook's payload, and return the reply."""
+        answer = self.text("hook", client, input=json.dumps(payload).encode())
+        return json.loads(answer) if answer else None
 
     def open(self, secrets=(), **limits):
         settings = ambervault.Settings(

@@ -3,8 +3,6 @@
 Start with `open_workspace`. docs/python.md is the guide.
 """
 
-from importlib import import_module
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ambervault.core.changes import Change as Change
@@ -37,9 +35,11 @@ if TYPE_CHECKING:
     from ambervault.govern.undo import UndoPlan as UndoPlan
     from ambervault.govern.undo import UndoResult as UndoResult
     from ambervault.govern.writes import Written as Written
+    from ambervault.recorder.client import RecorderClient as RecorderClient
     from ambervault.store.history import SessionInfo as SessionInfo
     from ambervault.store.history import StepInfo as StepInfo
     from ambervault.store.patches import Patch as Patch
+    from ambervault.workspace.calls import Call as Call
     from ambervault.workspace.checkout import Checkout as Checkout
     from ambervault.workspace.session import Session as Session
     from ambervault.workspace.settings import Settings as Settings
@@ -73,8 +73,10 @@ _PUBLIC = {
     "govern.rollback": ("RollbackPlan",),
     "govern.undo": ("UndoPlan", "UndoResult"),
     "govern.writes": ("Written",),
+    "recorder.client": ("RecorderClient",),
     "store.history": ("SessionInfo", "StepInfo"),
     "store.patches": ("Patch",),
+    "workspace.calls": ("Call",),
     "workspace.checkout": ("Checkout",),
     "workspace.session": ("Session",),
     "workspace.step": ("Step",),
@@ -86,6 +88,8 @@ if not TYPE_CHECKING:
     __all__ = [name for names in _PUBLIC.values() for name in names]
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         for module, names in _PUBLIC.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,3 +1,3 @@
-from ambervault.cli.main import main
+from ambervault.entry import main
 
 main()

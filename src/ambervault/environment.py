@@ -5,6 +5,7 @@ import pwd
 
 import msgspec
 
+from ambervault import places
 from ambervault.core.errors import UsageError
 from ambervault.core.limits import Limits
 from ambervault.core.redaction import secrets_in_environment
@@ -25,12 +26,7 @@ def open_workspace(folder: StrPath = ".", settings: Settings | None = None) -> W
 
 def default_settings(limits: Limits | None = None) -> Settings:
     """Return the settings that the `amber` command uses. `limits` replaces the configured ones."""
-    home, vault = _tier("AMBER_HOME"), _tier("AMBER_VAULT")
-    if not home or not vault:
-        import platformdirs
-
-        home = home or platformdirs.user_state_dir("ambervault")
-        vault = vault or os.path.join(platformdirs.user_data_dir("ambervault"), "vault")
+    home, vault = places.home(), places.vault()
     with system_errors():
         limits = limits or _read_config(os.path.join(home, "config.toml")).limits
     return Settings(
@@ -43,10 +39,6 @@ def default_settings(limits: Limits | None = None) -> Settings:
         umask=_umask(),
         within_session=os.environ.get("AMBER_SESSION"),
     )
-
-
-def _tier(variable: str) -> str:
-    return os.path.expanduser(os.environ.get(variable, ""))
 
 
 def _umask() -> int:

@@ -37,6 +37,7 @@ def patched(diff, old=OLD):
         "\ufeff" + DIFF,
         DIFF.rstrip("\n"),
         DIFF + "\n\n",
+        f"```diff\n{DIFF}```\n- changes a\n",
         f"Here is the fix:\n\n- first\n\n```diff\n{DIFF}```\n\nIt:\n- changes a\n+ adds b\n",
         f"```diff\n{DIFF.replace('-1,7 +1,8', '-1,70 +1,80')}```",
         f"{NAMES}@@\n-    return 2\n+    return 5\n@@\n-    a = 1\n+    a = 3\n+    b = 4\n",
@@ -49,12 +50,19 @@ def test_a_diff_as_people_and_models_write_it(diff):
 @pytest.mark.parametrize(
     ("diff", "problem"),
     [
-        (DIFF.replace(" def g", "def g"), "not within a hunk"),
-        (DIFF.replace("     return a\n", "...\n"), "not within a hunk"),
-        (DIFF.removesuffix("+    return 5\n"), "ends in the middle"),
-        (DIFF[: DIFF.index(" def g")], "ends in the middle"),
+        (DIFF.replace(" def g", "def g"), "cut off"),
+        (DIFF.replace("     return a\n", "...\n"), "cut off"),
+        (DIFF.removesuffix("+    return 5\n"), "cut off"),
+        (DIFF[: DIFF.index(" def g")], "cut off"),
         (f"```diff\n{NAMES}@@\n-    a = 1\n+    a =", "ends in the middle"),
         (f"```diff\n{DIFF}```\nAnd:\n```diff\n-def g():\n+def h():\n```", "not within a hunk"),
+        (f"{NAMES}@@\n-    a = 1\n...\n+    a = 2\n", "not within a hunk"),
+        ("```diff\n--- /dev/null\n+++ b/n\n@@\n+def f():\nreturn 1\n```", "not within a hunk"),
+        ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,40 @@\n+a\n... (39 more lines)\n", "cut off"),
+        (f"```diff\n{NAMES}@@\n-def f():\n+def h():\n```\n x\n-a\n+b\n```", "middle of a hunk"),
+        (f"```diff\n{DIFF}```\n1. Then:\n\n   --- a/x\n   +++ b/x\n", "indented"),
+        (f"```diff\n{DIFF[:-2]}", "ends in the middle"),
+        (f"{NAMES}@@ -4 +4 @@\n-def f():\n+def h():\n@@ -5,0 +6 @@\n+x\n", "no context"),
         (NAMES, "no change to it follows"),
         (f"{NAMES}@@\n+import os\n", "no context"),
         (f"{NAMES}@@\n \n+x\n", "both line 3 and line 5"),
@@ -121,3 +129,17 @@ def test_the_reader_survives_fuzzing():
     outcomes = fuzz_diffs(seed=1, rounds=5000)
 
     assert outcomes["applied"] > 100 and outcomes["bad_diff"] > 100
+
+
+def test_a_plain_section_after_a_git_header_is_its_own():
+    diff = b"diff --git a/r1 b/r2\nrename from r1\nrename to r2\n\n"
+    diff += b"--- a/r3\n+++ b/r3\n@@ -1 +1 @@\n-a\n+b\n"
+
+    assert apply_diff({"r1": b"a\n", "r3": b"a\n"}, diff) == {"r2": b"a\n", "r3": b"b\n"}
+
+
+def test_a_hunk_that_fits_both_its_line_and_the_drift_is_refused():
+    diff = b"--- a/f\n+++ b/f\n@@ -4 +4 @@\n-k\n+K\n@@ -5 +5 @@\n-x\n+X\n"
+
+    with pytest.raises(AmberError, match="both line"):
+        apply_diff({"f": b"h\nk\nx\nA\nx\nB\n"}, diff)

@@ -68,6 +68,10 @@ def test_by_default_gits_hooks_need_approval():
         ("echo 'rm -rf x; git push' # rm -rf", "allow"),
         ("git commit -m 'it'\\''s; git push'", "allow"),
         ("don't stop", "allow"),
+        ("rm \\\n  -rf x", "deny"),
+        ("cat <<E > f\ndon't\nE\nrm -rf x", "deny"),
+        ("cat <<'E' > f\nrm -rf is dangerous\nE\n", "allow"),
+        ("bash <<E\nrm -rf x\nE\n", "deny"),
     ],
 )
 def test_each_command_in_a_line_is_judged(line, effect):
@@ -82,6 +86,7 @@ def test_each_command_in_a_line_is_judged(line, effect):
         ("cat a >> b", "deny"),
         ("cat a &> b", "deny"),
         ("> b", "deny"),
+        ("echo x >& b", "deny"),
         ("ls; touch x", "deny"),
         ("git diff --output=x", "deny"),
         ("cat $(touch x)", "deny"),

@@ -219,3 +219,23 @@ def test_an_error_in_the_block_releases_the_lease_and_is_not_hidden(project, wor
         raise ZeroDivisionError
 
     assert workspace.status().leases == []
+
+
+def test_a_rollback_does_not_make_ungated_bytes_the_owners(project, workspace):
+    project.amber("session", "start", "s", "--owner", "ann")
+    held = project.checkout()
+    project.write({"a": "ungated"})
+
+    project.patch("apply", project.propose("a", input="mine"), "--check", "false", status=1)
+
+    assert project.file("release", held, status=3)["content_check"]["actual_sha256"] == digest(
+        "ungated"
+    )
+
+
+def test_a_rule_on_a_links_name_holds_for_a_write_under_a_lease(project, workspace):
+    project.sh("ln -s a prod.yml")
+    project.policy('[[rule]]\neffect = "ask"\npaths = ["prod.yml"]')
+    held = project.checkout("prod.yml") | {"scope": "prod.yml"}
+
+    assert project.file("write", held, input="x", status=4)["error"] == "approval_required"

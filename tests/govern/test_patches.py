@@ -75,6 +75,8 @@ def test_a_git_diff_of_many_files_gives_what_git_has(session):
         "git -C ../copy -c diff.mnemonicPrefix=true diff --cached -U0",
         "cd ../copy; git commit -qm 'subject\n\n- a point'; git format-patch -1 --stdout",
         "cd ../copy; git commit -qm subject; git show",
+        "cd ../copy; git commit -qm 1; cp src/x c; git mv src/new n; git add -A; git commit -qm 2;"
+        " git format-patch -2 -C -C --stdout",
     ],
 )
 def test_each_way_of_making_a_diff_is_read(session, command):

@@ -11,23 +11,25 @@ from ambervault.capture.reader import Progress, read_findings
 from ambervault.capture.repositories import Repositories
 from ambervault.capture.scan import MTIME, Finding, Scan
 from ambervault.capture.scope import Scope
-from ambervault.core import paths
-from ambervault.core.attribution import attribute
-from ambervault.core.changes import Change
+from ambervault.core.attribution import Claim, attribute
+from ambervault.core.changes import Attribution, Change, StepId
 from ambervault.core.events import (
     AnyEvent,
     BaselineCaptured,
     ChangesRecorded,
     PolicyViolated,
 )
+from ambervault.core.focus import Focus
 from ambervault.core.limits import Limits
 from ambervault.core.policy import violations
 from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, same
 from ambervault.store import identity
 from ambervault.store.history import StepInfo
-from ambervault.store.store import Store
+from ambervault.store.store import Store, Watch
 from ambervault.system import libc
 from ambervault.system.locks import Beacon
+
+_Credit = tuple[Attribution, tuple[StepId, ...]]
 
 _CLOCK_SLACK = 50 * 10**6
 """File times come from a clock that lags the ledger's by a tick."""
@@ -56,7 +58,8 @@ def advance(
         scope, only = Scope(store, oldest.limits, since=oldest.seq), None
     else:
         scope = Scope(store, limits, fresh=fresh or not store.index.position.has_baseline)
-    focus = None if only is None else {f for path in only for f in (path, *paths.ancestors(path))}
+    watch = store.watch if only is None else None
+    focus = _watched(store, watch, scope) if only is None else Focus.around(only)
     scan = Scan(store, scope, focus)
     findings = scan.run()
     repositories = Repositories(store, findings)
@@ -82,6 +85,17 @@ def advance(
             if isinstance(found.after, File | Symlink)
         ),
     )
+    if watch is not None:
+        watch.scanned()
+
+
+def _watched(store: Store, watch: Watch | None, scope: Scope) -> Focus | None:
+    focus = None if watch is None else watch.focus()
+    if focus is None or scope.fresh:
+        return None
+    for path in store.tree.landmarks("unknown"):  # which are not watched within
+        focus.add_subtree(path)
+    return focus
 
 
 def _read(
@@ -144,22 +158,39 @@ def _change_events(
     if not store.index.position.has_baseline:
         return [BaselineCaptured(changes=changes)]
     by_git, changes = repositories.split_work(changes) if running else ([], changes)
-    steps = tuple(step.id for step in running)
-    beacons = [store.layout.beacon(step.session, step.step) for step in steps]
-    in_doubt = any(Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon) for beacon in beacons)
-    sessions = {step.session for step in steps}
-    session = next(iter(sessions)) if len(sessions) == 1 else None
-    recorded: list[AnyEvent] = [
-        ChangesRecorded(
-            session=session,
-            attribution=attribute(steps, in_doubt=in_doubt),
-            steps=steps,
-            decisions=tuple(step.decision for step in running),
-            changes=group,
+    claims = [_claim(store, step) for step in running]
+    decisions = {step.id: step.decision for step in running}
+    policy = store.index.position.policy
+    recorded: list[AnyEvent] = []
+    for (attribution, steps), group in (*_grouped(by_git, claims), *_grouped(changes, claims)):
+        sessions = {step.session for step in steps}
+        session = next(iter(sessions)) if len(sessions) == 1 else None
+        recorded.append(
+            ChangesRecorded(
+                session=session,
+                attribution=attribution,
+                steps=steps,
+                decisions=tuple(decisions[step] for step in steps),
+                changes=group,
+            )
         )
-        for group in (by_git, changes)
-        if group
-    ]
-    if running and (found := violations(store.index.position.policy, [*by_git, *changes])):
-        recorded.append(PolicyViolated(session=session, steps=steps, violations=found))
+        if steps and (found := violations(policy, group)):
+            recorded.append(PolicyViolated(session=session, steps=steps, violations=found))
     return recorded
+
+
+def _claim(store: Store, step: StepInfo) -> Claim:
+    beacon = store.layout.beacon(step.session, step.step)
+    in_doubt = Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon)
+    return Claim(step.id, step.tool.declared if step.tool else None, in_doubt)
+
+
+def _grouped(
+    changes: list[Change], claims: Sequence[Claim]
+) -> Iterable[tuple[_Credit, list[Change]]]:
+    if changes and not any(claim.declared for claim in claims):
+        return [(attribute(changes[0], claims), changes)]  # the same for all, however many
+    groups: dict[_Credit, list[Change]] = {}
+    for change in changes:
+        groups.setdefault(attribute(change, claims), []).append(change)
+    return groups.items()

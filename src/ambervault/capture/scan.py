@@ -3,7 +3,6 @@
 import errno
 import os
 import time
-from collections.abc import Container
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from msgspec import Struct
 from ambervault.capture import native
 from ambervault.capture.scope import Scope, is_rebuildable, is_rebuildable_by_name
 from ambervault.core import paths
+from ambervault.core.focus import Focus
 from ambervault.core.limits import MAX_DEPTH
 from ambervault.core.states import (
     ABSENT,
@@ -62,7 +62,7 @@ def mark_of(stamp: Stamp) -> str:
 class Scan:
     """One pass. With a `focus`, a known folder is entered only if the focus holds it."""
 
-    def __init__(self, store: Store, scope: Scope, focus: Container[str] | None = None) -> None:
+    def __init__(self, store: Store, scope: Scope, focus: Focus | None = None) -> None:
         self._store = store
         self._tree = store.tree
         self._scope = scope
@@ -140,14 +140,24 @@ class Scan:
         if isinstance(before, Directory):  # a captured folder is given up only for its size
             if mode != before.mode:
                 self._found(path, before, Directory(mode))
-            return self._contents(fd, path, _list(fd), before)
+            names = self._focus.names(path) if self._focus else None
+            names = names and _with_units(names)
+            return self._contents(fd, path, self._list(fd, path, names), before, names)
         if path != paths.ROOT and (reason := self._reason_to_skip(path, stamp, before)):
             raise _Skip(reason)
-        listing = _list(fd)
+        listing = self._list(fd, path, None)
         if path != paths.ROOT and is_rebuildable(listing, fd):
             raise _Skip("rebuildable")
         self._findings.append(Finding(path, before, Directory(mode)))
-        return self._contents(fd, path, listing, before)
+        return self._contents(fd, path, listing, before, None)
+
+    def _list(self, fd: int, path: str, names: set[str] | None) -> _Listing:
+        if names is not None:
+            statuses = ((name, files.lstat(paths.to_bytes(name), at=fd)) for name in names)
+            return {name: _stamp(status) for name, status in statuses if status}
+        if self._store.watch is not None:
+            self._store.watch.entering(fd, path)
+        return _list(fd)
 
     def _reason_to_skip(self, path: str, stamp: Stamp, before: State) -> UnknownReason | None:
         if paths.depth(path) > MAX_DEPTH:
@@ -161,7 +171,9 @@ class Scan:
         # A skipped folder stays skipped when renamed, or undo would take it for a new one.
         return self._skipped_folders.get(_folder_mark(stamp))
 
-    def _contents(self, fd: int, folder: str, listing: _Listing, was: State) -> _Weight:
+    def _contents(
+        self, fd: int, folder: str, listing: _Listing, was: State, names: set[str] | None
+    ) -> _Weight:
         known = isinstance(was, Directory)
         seen = self._tree.entries(folder) if known else {}
         unseen = _UNSEEN_IN_UNKNOWN if isinstance(was, Unknown) else _UNSEEN
@@ -177,13 +189,14 @@ class Scan:
             if not S_ISDIR(stamp[MODE]):
                 main = sidecars.get(name)
                 self._other(fd, name, path, stamp, entry, main and prefix + main)
-            elif self._focus is None or path in self._focus or _is_new(entry):
+            elif self._focus is None or self._focus.enters(path) or _is_new(entry):
                 below = self._folder(fd, paths.to_bytes(name), path, stamp, entry[0])
                 count, size = count + below[0], size + below[1]
                 if budgeted and self._scope.is_over_budget(folder, count, size):
                     raise _Skip("over_budget")
-        if seen and seen.keys() != listing.keys():
-            self._vanished(prefix, seen, seen.keys() - listing.keys() - {paths.ROOT})
+        covered = seen.keys() if names is None else seen.keys() & names
+        if covered != listing.keys():
+            self._vanished(prefix, seen, covered - listing.keys() - {paths.ROOT})
         return count, size
 
     def _vanished(self, prefix: str, seen: dict[str, Entry], names: set[str]) -> None:
@@ -260,6 +273,13 @@ def _list(fd: int) -> _Listing:
     if names.isascii() and "\\" not in names:
         return listing
     return {paths.spell(os.fsencode(name)): stamp for name, stamp in listing.items()}
+
+
+def _with_units(names: set[str]) -> set[str]:
+    """Add what would make a database's unit whole, should one of these be part of one."""
+    mains = {name.rpartition("-")[0] if name.endswith(native.SIDECARS) else name for name in names}
+    units = (main + suffix for main in mains - {"", ".", ".."} for suffix in ("", *native.SIDECARS))
+    return names.union(name for name in units if len(name.encode()) < 256)
 
 
 def _join_units(listing: _Listing) -> dict[str, str]:

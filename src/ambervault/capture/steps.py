@@ -11,11 +11,13 @@ from ambervault.core.changes import StepId
 from ambervault.core.errors import AmberError, RefusedError, UsageError
 from ambervault.core.events import (
     GapRecorded,
+    Outcome,
     PolicyDecided,
     SessionKind,
     SessionStarted,
     StepFinished,
     StepStarted,
+    ToolUse,
 )
 from ambervault.core.limits import MIB, Limits
 from ambervault.core.states import Directory, Unknown
@@ -102,7 +104,12 @@ def _no_room(limits: Limits) -> RefusedError:
 
 
 def open_step(
-    store: Store, session: SessionInfo, label: str, decision: PolicyDecided, patch: str | None
+    store: Store,
+    session: SessionInfo,
+    label: str,
+    decision: PolicyDecided,
+    patch: str | None,
+    tool: ToolUse | None,
 ) -> tuple[StepId, Beacon]:
     """Open a step on the baseline just taken. It is open until finished, or its beacon dies."""
     step = StepId(session.id, session.steps + 1)
@@ -114,6 +121,7 @@ def open_step(
             StepStarted(
                 decision=decision.decision,
                 patch=patch,
+                tool=tool,
                 session=step.session,
                 step=step.step,
                 label=label,
@@ -128,15 +136,19 @@ def open_step(
 
 
 def finish_step(
-    store: Store, step: StepId, *, failed: bool, exit_status: int | None, progress: Progress | None
+    store: Store,
+    step: StepId,
+    outcome: Outcome,
+    exit_status: int | None = None,
+    progress: Progress | None = None,
 ) -> None:
     if store.history.step(step).outcome != "running":
-        return  # another process found its beacon gone, and has closed it as lost
+        return  # another process has closed it
     beacon = store.layout.beacon(step.session, step.step)
     finished = StepFinished(
         session=step.session,
         step=step.step,
-        outcome="failed" if failed else "finished",
+        outcome=outcome,
         exit_status=exit_status,
         interactive=Beacon.is_flagged(beacon),
     )

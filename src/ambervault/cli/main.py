@@ -39,6 +39,13 @@ COMMANDS = {
         "items": "Print a session as a stream for other programs",
         "watch": "Follow what is recorded, as it happens",
     },
+    "Agents": {
+        "hooks": "Install or uninstall the hooks that make each tool call a step",
+        "doctor": "Say what is and is not protected, and why",
+        "mcp": "Serve an agent's tools over MCP, on standard input and output",
+        "recorder": "Show or stop the workspace's resident process",
+        "hook": "Answer one hook; the client runs this",
+    },
     "Set-up": {
         "adopt": "Give a recreated folder the history of the one before it",
         "demo": "Show it all on a scratch project",

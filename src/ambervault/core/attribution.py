@@ -1,18 +1,45 @@
 """How we know who made a change."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ambervault.core.changes import Attribution, StepId
+from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.core.states import Absent, Directory
 
 
-def attribute(open_steps: Sequence[StepId], *, in_doubt: bool) -> Attribution:
-    """Attribute what a scan found, given the steps that were open since the last one.
+class Claim(NamedTuple):
+    """A step that was open while a change was made."""
 
-    `in_doubt` says that one of them was interactive or lost its owner, so that a person may
-    well have been working too.
-    """
-    if not open_steps:
-        return "ungated"
-    if in_doubt or len({step.session for step in open_steps}) > 1:
-        return "ambiguous"
-    return "inferred"
+    step: StepId
+    declared: tuple[str, ...] | None
+    """The only paths that it may write, or None if it may write any."""
+    in_doubt: bool
+    """It was interactive, spanned a permission prompt or lost its owner."""
+
+
+def attribute(change: Change, claims: Sequence[Claim]) -> tuple[Attribution, tuple[StepId, ...]]:
+    """Return a change's attribution, and the steps that may have made it."""
+    named = [claim for claim in claims if _names(claim, change)]
+    sessions = {claim.step.session for claim in named}
+    able = [
+        claim
+        for claim in claims
+        if claim in named
+        or (claim.declared is None and (not named or claim.step.session in sessions))
+    ]
+    steps = tuple(claim.step for claim in able)
+    if not able:
+        return "ungated", ()
+    if any(claim.in_doubt for claim in able) or len({step.session for step in steps}) > 1:
+        return "ambiguous", steps
+    return "declared" if named else "inferred", steps
+
+
+def _names(claim: Claim, change: Change) -> bool:
+    """Naming a file also names the folders that are made for it, or that go with it."""
+    if not claim.declared:
+        return False
+    if change.path in claim.declared:
+        return True
+    comes_or_goes = {type(change.before), type(change.after)} == {Absent, Directory}
+    return comes_or_goes and any(path.startswith(f"{change.path}/") for path in claim.declared)

@@ -6,7 +6,6 @@ dropped is an error. An error gives a line's number but never its text, which ma
 
 import codecs
 import re
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -23,11 +22,17 @@ _EPOCH = re.compile(rb"\s(?:1970-01-01|1969-12-31) \d\d:\d\d:00(?:\.0+)?(?: [-+]
 _MODE = re.compile(rb"(old|new|new file|deleted file) mode ([0-7]{6})|index \w+\.\.\w+ ([0-7]{6})")
 _MOVE = re.compile(rb"(rename|copy) (from|to) (.+)")
 _NEXT_COMMIT = re.compile(rb"(?:From|commit) [0-9a-f]{40}")
+_CHANGED_TYPE = re.compile(rb"File .* is an? .* while file .* is ")
+_BETWEEN_FILES = re.compile(
+    rb"\s*$|#|diff |index |Index: |={9}|(?:dis)?similarity |\w+ (?:file )?mode |(?:rename|copy) "
+)
+_FENCES = (b"```", b"~~~")
 _ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 _UNSUPPORTED = (
     (b"GIT binary patch", "has binary content, which must be proposed as whole content"),
     (b"Binary files ", "names a binary file without its content"),
     (b"Only in ", "names a file without its content; make the diff with `diff -ruN`"),
+    (b"Symbolic links ", "names a link without its target; make the diff with git"),
     (b"diff --cc ", "starts a merge's combined diff"),
     (b"*** Begin Patch", "starts a format that is not a unified diff"),
 )
@@ -51,6 +56,8 @@ class FilePatch(Struct):
     action: Literal["modify", "create", "delete", "rename", "copy"] = "modify"
     bare: bool = False
     """The names are known to have no prefix."""
+    commit: int = 0
+    """In a series, each commit builds on the one before."""
     old_mode: int | None = None
     new_mode: int | None = None
     hunks: list[ReadHunk] = []
@@ -90,6 +97,7 @@ class _Reader:
         self._lines = lines
         self._at = 0
         self._files: list[FilePatch] = []
+        self._commit = 0
         self._fenced = False
         self._in_header = False
         self._in_diff = False
@@ -107,18 +115,17 @@ class _Reader:
             else:
                 self._at += 1
                 self._other(line.rstrip(b"\r\n"))
+        if self._fenced and self._in_diff:
+            raise bad_diff(self._at, "is its last: the input ends in the middle of a code block")
         return self._files
 
     def _other(self, line: bytes) -> None:
-        for start, problem in _UNSUPPORTED:
-            if line.startswith(start):
-                raise bad_diff(self._at, problem)
+        self._refuse_unsupported(line)
         if line.startswith(b"diff --git "):
-            self._files.append(FilePatch(self._at, *_git_names(line[len(b"diff --git ") :])))
+            old, new = _git_names(line[len(b"diff --git ") :])
+            self._files.append(FilePatch(self._at, old, new, commit=self._commit))
             self._in_header = self._in_diff = True
-        elif line.startswith((b"```", b"~~~")):
-            if self._fenced and self._in_diff and self._peek(self._at)[:1] in (b"+", b"-"):
-                raise bad_diff(self._at, "closes the code block in the middle of a hunk")
+        elif line.startswith(_FENCES):
             if self._fenced or not self._in_diff:
                 self._fenced = not self._fenced
                 self._in_diff = (
@@ -126,11 +133,23 @@ class _Reader:
                 )
             self._in_header = False
         elif line == b"-- " or _NEXT_COMMIT.match(line):
+            self._commit += 1
             self._in_header = self._in_diff = False
-        elif self._in_diff and line.startswith((b"+", b"-")):
-            raise bad_diff(self._at, "looks like a change, but is not within a hunk")
+        elif self._in_diff and (
+            line.startswith((b"+", b"-")) or (self._fenced and not _BETWEEN_FILES.match(line))
+        ):
+            raise bad_diff(self._at, "looks like part of the diff, but is not within a hunk")
         elif self._in_header:
             _extend_header(self._files[-1], line)
+
+    def _refuse_unsupported(self, line: bytes) -> None:
+        for start, problem in _UNSUPPORTED:
+            if line.startswith(start):
+                raise bad_diff(self._at, problem)
+        if _CHANGED_TYPE.match(line):
+            raise bad_diff(self._at, "names a change of type without its content")
+        if re.match(rb"\s+--- \S", line) and re.match(rb"\s+\+\+\+ \S", self._peek(self._at)):
+            raise bad_diff(self._at, "starts a diff that is indented")
 
     def _is_names(self, index: int) -> bool:
         return self._peek(index).startswith(b"--- ") and self._peek(index + 1).startswith(b"+++ ")
@@ -139,8 +158,8 @@ class _Reader:
         old, new = (_name(self._lines[self._at + n][4:].rstrip(b"\r\n")) for n in (0, 1))
         if old is None and new is None:
             raise bad_diff(self._at + 1, "names no file")
-        if not self._in_header:
-            self._files.append(FilePatch(self._at + 1))
+        if not (self._in_header and _is_about(self._files[-1], old, new)):
+            self._files.append(FilePatch(self._at + 1, commit=self._commit))
         file = self._files[-1]
         if not file.bare:
             file.old, file.new = old or file.old, new or file.new
@@ -165,15 +184,27 @@ class _Reader:
         while not counted and body and not body[-1].strip(b"\r\n"):
             body.pop()
         lines = _hunk_lines(body, number)
-        if not counted and not any(line.strip() for line in self._rest()):
-            _require_whole(lines, counts, number, self._fenced)
+        if not counted and _is_short(lines, counts) and not self._ends_plainly():
+            raise bad_diff(number, "starts a hunk that stops short, and may have been cut off")
+        if not counted and self._fence_is_content():
+            raise bad_diff(self._at + 1, "closes the code block in the middle of a hunk")
         self._files[-1].hunks.append(
             ReadHunk(number, int(ranges[1]) if ranges else None, lines, counted)
         )
         self._in_header, self._in_diff = False, True
 
-    def _rest(self) -> Iterator[bytes]:
-        return (self._lines[index] for index in range(self._at, len(self._lines)))
+    def _ends_plainly(self) -> bool:
+        """Say whether what follows shows that the hunk's writer had finished it."""
+        line = self._peek(self._at)
+        closes = self._fenced and line.startswith(_FENCES)
+        return closes or line.startswith((b"@@", b"diff ")) or self._is_names(self._at)
+
+    def _fence_is_content(self) -> bool:
+        """A fence in a Markdown file may be context that has lost its space."""
+        index = self._at + 1
+        while self._peek(index)[:1] == b" ":
+            index += 1
+        return self._peek(self._at).startswith(_FENCES) and self._peek(index)[:1] in (b"+", b"-")
 
     def _end_by_count(self, index: int, old: int, new: int) -> int | None:
         """Return where the hunk ends if its counts are right, and nothing of it follows."""
@@ -217,17 +248,22 @@ def _hunk_lines(body: list[bytes], number: int) -> list[bytes]:
     return lines
 
 
-def _require_whole(
-    lines: list[bytes], counts: tuple[int, int] | None, number: int, fenced: bool
-) -> None:
-    """The input ends in this hunk. If the hunk is short, the input may have been cut off."""
+def _is_short(lines: list[bytes], counts: tuple[int, int] | None) -> bool:
+    """Say whether a hunk lacks more of what its header promises than some last context."""
     old, new = counts or (0, 0)
     old -= sum(line[:1] != b"+" for line in lines)
     new -= sum(line[:1] != b"-" for line in lines)
     context = next((n for n, line in enumerate(reversed(lines)) if line[:1] != b" "), CONTEXT)
-    only_context_is_missing = old == new and 0 < context <= CONTEXT - old
-    if fenced or (max(old, new) > 0 and not only_context_is_missing):
-        raise bad_diff(number, "starts a hunk that the input ends in the middle of")
+    return max(old, new) > 0 and not (old == new and 0 < context <= CONTEXT - old)
+
+
+def _is_about(file: FilePatch, old: bytes | None, new: bytes | None) -> bool:
+    """Say whether `---` and `+++` name the file of the `diff --git` before them."""
+
+    def forms(name: bytes | None) -> set[bytes]:
+        return {name, name.partition(b"/")[2]} - {b""} if name else set()
+
+    return bool(forms(new) & forms(file.new) if new else forms(old) & forms(file.old))
 
 
 def _extend_header(file: FilePatch, line: bytes) -> None:

@@ -13,6 +13,7 @@ from ambervault.core.states import Record, State
 FORMAT_VERSION = 1
 
 SessionKind = Literal["agent", "undo", "redo"]
+Outcome = Literal["finished", "failed", "unreported", "lost"]
 SessionState = Literal["open", "frozen", "ended"]
 Action = Literal[
     "run", "propose", "apply", "rollback", "undo", "redo", "checkout", "write", "restore", "rescue"
@@ -47,6 +48,13 @@ class Sealed(Record, frozen=True):
 
     sha256: str | None
     damage: str
+
+
+class ToolUse(Record, frozen=True, omit_defaults=False):
+    """An agent's tool call. `declared` has the only paths that it writes, if those are known."""
+
+    name: str
+    declared: tuple[str, ...] | None
 
 
 class Write(Record, frozen=True, gc=False):
@@ -136,6 +144,19 @@ class PatchChecked(Event, frozen=True, kw_only=True, tag="patch_checked"):
     output: Stored | None
 
 
+class TurnStarted(Event, frozen=True, kw_only=True, tag="turn_started"):
+    turn: int
+    prompt: str | Stored
+
+
+class UndoProposed(Event, frozen=True, kw_only=True, tag="undo_proposed"):
+    """An agent asks for its session to be undone, or one step of it."""
+
+    step: int | None
+    digest: str
+    reason: str | Stored
+
+
 class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
     step: int
     label: str | Stored
@@ -144,11 +165,12 @@ class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
     head: str | None
     patch: str | None = None
     """The patch that this step checks."""
+    tool: ToolUse | None = None
 
 
 class StepFinished(Event, frozen=True, kw_only=True, tag="step_finished"):
     step: int
-    outcome: Literal["finished", "failed", "lost"]
+    outcome: Outcome
     exit_status: int | None = None
     interactive: bool = False
 
@@ -319,6 +341,8 @@ AnyEvent = (
     | PatchProposed
     | PatchApproved
     | PatchChecked
+    | TurnStarted
+    | UndoProposed
     | StepStarted
     | StepFinished
     | BaselineCaptured

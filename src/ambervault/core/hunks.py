@@ -86,15 +86,20 @@ class _File:
         if not old:
             if not self.lines:
                 return 0
-            if hunk.start is None or not hunk.counted or hunk.start > len(self.lines):
+            if (
+                hunk.start is None
+                or not hunk.counted
+                or self._drift
+                or hunk.start > len(self.lines)
+            ):
                 raise bad_diff(
                     hunk.line, "starts a hunk with no context or line number to place it"
                 )
             return hunk.start
-        if hunk.start is not None:
-            for at in (hunk.start - 1 + self._drift, hunk.start - 1):
-                if at >= 0 and self._bare[at : at + len(old)] == old:
-                    return at
+        stated = set() if hunk.start is None else {hunk.start - 1, hunk.start - 1 + self._drift}
+        fitting = [at for at in stated if at >= 0 and self._bare[at : at + len(old)] == old]
+        if len(fitting) == 1:
+            return fitting[0]
         offset = min(range(len(old)), key=lambda n: len(self._places.get(old[n], ())))
         starts = (place - offset for place in self._places.get(old[offset], ()) if place >= offset)
         matches = (at for at in starts if self._bare[at : at + len(old)] == old)

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ambervault.core.changes import Change
 from ambervault.core.errors import RefusedError
 from ambervault.core.states import File, Record, State, same
 
@@ -36,10 +37,20 @@ class Lease(Record, frozen=True, kw_only=True, omit_defaults=False):
     written_at: str | None = None
     flagged: tuple[str | None, int] | None = None
     """The digest and ctime of the last bypass that was signalled."""
+    quarantined: tuple[str | None, ...] = ()
+    """The ungated contents that gated writes have displaced."""
     closed: ContentCheck | None = None
 
     def is_live(self, now: str) -> bool:
         return self.closed is None and now < self.expires_at
+
+    def authorises(self, change: Change) -> bool:
+        """Say whether a gated change is the owner's. Taking one back may return ungated bytes."""
+        if not change.reverses:
+            return True
+        return (
+            same(change.before, self.expected) and digest_of(change.after) not in self.quarantined
+        )
 
     def check(self, state: State) -> ContentCheck:
         return ContentCheck(

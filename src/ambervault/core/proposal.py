@@ -1,6 +1,7 @@
 """Turning whole contents or a diff into the changes that a patch would make."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from stat import S_ISLNK, S_ISREG
 from typing import NamedTuple, Protocol
 
@@ -67,7 +68,7 @@ def _one_name(file: FilePatch, exists: Callable[[bytes], bool]) -> bytes:
     old, new = file.old, file.new
     if not old or not new or old == new:
         name = new or old or b""
-        prefixed = name[:2] in (b"a/", b"b/") and (old != new or not exists(name))
+        prefixed = name[:2] in (b"a/", b"b/") and (old != new or not exists(name[:1]))
         return name[2:] if prefixed else name
     tail = new.partition(b"/")[2]
     if tail and tail == old.partition(b"/")[2]:
@@ -114,17 +115,18 @@ class Proposal:
         self._after[path] = ABSENT if content is None else self._contents.add(content, mode)
 
     def add_diff(self, sections: Sequence[Section]) -> None:
-        """Apply a diff. As in git, a rename or copy starts from the base, so two files can swap."""
+        for _, commit in groupby(sections, lambda section: section.file.commit):
+            self._add_commit(list(commit))
+
+    def _add_commit(self, sections: Sequence[Section]) -> None:
+        """As in git, a rename or copy starts from the commit's parent, so two files can swap."""
+        parent = {s.source: self._now(s.source) for s in sections if s.source}
         moves = [section for section in sections if section.file.action == "rename"]
         self._after.update((section.source, ABSENT) for section in moves if section.source)
         for file, source, target in sections:
             old: State = ABSENT
             if source:
-                old = (
-                    self._now(source)
-                    if file.action in ("modify", "delete")
-                    else self._before(source)
-                )
+                old = self._now(source) if file.action in ("modify", "delete") else parent[source]
                 creates = file.action == "modify" and _only_adds(file.hunks)  # as `diff -N` has it
                 if not isinstance(old, File | Symlink) and not (
                     creates and isinstance(old, Absent)

@@ -22,6 +22,7 @@ class UndoRequest(Record, frozen=True, kw_only=True):
     session: str = "last"
     step: StepNumber | None = None
     from_step: StepNumber | None = None
+    turn: StepNumber | None = None
     paths: tuple[str, ...] = ()
     overwrite: tuple[str, ...] = ()
     atomic: bool = False

@@ -15,12 +15,14 @@ _WRAPPERS = frozenset(
     {"sudo", "doas", "env", "nohup", "time", "nice", "timeout", "exec", "command", "xargs", "eval"}
 )
 _MAX_NESTING = 8
+_MAX_HEREDOCS = 1000
 _MAX_WRAPPER_WORDS = 16
 _TOKEN = (
-    r"""(?s)(?P<write>\d?>[>|]?(?![ \t]*(?:&|/dev/null\b)))|\d?[<>]+&?[ \t]*[\w/.-]*"""
+    r"""(?s)(?P<write>\d?>[>|]?(?![ \t]*(?:&[\d-]|/dev/null\b))&?)|\d?[<>]+&?[ \t]*[\w/.-]*"""
     r"""|(?P<end>[;&|()\n`]|\$\()|\#[^\n]*"""
     r"""|(?P<word>(?:'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\\.|\$(?!\()|[^\s;&|()`<>'"\\$])++)"""
 )
+_HEREDOC = r"""(?ms)(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1([^\n]*\n)(.*?)^\t*\2$"""
 _QUOTED = r"""(?s)'([^']*+)'?|"((?:[^"\\]|\\.)*+)"?|\\(.)"""
 
 
@@ -56,7 +58,10 @@ def wrapped(command: Command) -> Iterator[Command]:
 def _script(script: str, nesting: int) -> Iterator[Command]:
     words: list[str] = []
     redirects = False
-    for token in re.finditer(_TOKEN, script + "\n"):
+    script = script.replace("\\\n", "")
+    for token in re.finditer(
+        _TOKEN, re.sub(_HEREDOC, _without_body, script, count=_MAX_HEREDOCS) + "\n"
+    ):
         if word := token["word"]:
             words.append(re.sub(_QUOTED, _unquote, word))
             if '"' in word and nesting < _MAX_NESTING:
@@ -68,6 +73,12 @@ def _script(script: str, nesting: int) -> Iterator[Command]:
             yield from _unwrap(words, redirects, nesting)
             words, redirects = [], False
     yield from _unwrap(words, redirects, nesting)  # an unclosed quote took the last line feed
+
+
+def _without_body(heredoc: re.Match[str]) -> str:
+    """A here-document is data, unless a shell on its line is to run it."""
+    line = heredoc.string[: heredoc.start()].rpartition("\n")[2] + heredoc[3]
+    return heredoc[3] + (heredoc[4] if _SHELLS.intersection(re.split(r"[\s/|;&]", line)) else "")
 
 
 def _unquote(match: re.Match[str]) -> str:

@@ -170,10 +170,15 @@ class _Planner:
                 now = self._present.state(path)
                 if not isinstance(now, File) or self._selection.repository_of(path):
                     continue
-                if any(change.arrived for change in changes[path]):
-                    self.leave(path, "skipped", "it was moved in from a place that is not captured")
-                elif (source := lost.source_of(path, now)) and not self._selection.renames.of(path):
-                    self.leave(path, "skipped", f"it may be the last copy of {source}")
+                arrived = any(change.arrived for change in changes[path])
+                source = lost.source_of(path, now)
+                if (arrived or source) and not self._selection.renames.of(path):
+                    moved = "it was moved in from a place that is not captured"
+                    self.leave(
+                        path,
+                        "skipped",
+                        moved if arrived else f"it may be the last copy of {source}",
+                    )
 
     def _keep_occupied_folders(self) -> None:
         needed = {folder for path in self._arrivals() for folder in paths.ancestors(path)}

@@ -28,6 +28,7 @@ ItemType = Literal[
     "capture",
     "signal",
     "rescue",
+    "turn",
 ]
 
 _PROMOTED = ("event", "seq", "prev", "at", "session", "step", "patch", "decision", "path")
@@ -44,6 +45,8 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.SessionStarted: ("session", "{kind} session started by {owner}"),
     events.SessionStateChanged: ("session", "session made {state} by {by}"),
     events.UndoIncomplete: ("session", "undo of {target} left partial"),
+    events.TurnStarted: ("turn", "turn {turn}: {prompt}"),
+    events.UndoProposed: ("session", "undo proposed: {reason}"),
     events.StepStarted: ("step", "started: {label}"),
     events.StepFinished: ("step", "{outcome}"),
     events.TransactionPrepared: ("step", "started: {label}"),

@@ -41,6 +41,8 @@ class Report(Record, frozen=True, kw_only=True, omit_defaults=False):
     violations: list[Breach]
     refusals: list[RequestRefused]
     gaps: list[Gap]
+    proposed_undos: list[str]
+    """The reason that an agent gave for each."""
 
 
 class Review(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -72,6 +74,7 @@ def build_report(store: Store, session: SessionInfo) -> Report:
     violations: list[Breach] = []
     refusals: list[RequestRefused] = []
     gaps: list[Gap] = []
+    proposals: list[str] = []
     for event in session_events(store, session.id):
         if isinstance(event, PolicyDecided):
             decisions.append(event)
@@ -89,6 +92,8 @@ def build_report(store: Store, session: SessionInfo) -> Report:
         elif isinstance(event, events.ReleasedWithUngatedContent):
             reason = "released_with_ungated_content"
             violations.append(Breach(event.at, event.scope, "lease", reason, False, None))
+        elif isinstance(event, events.UndoProposed):
+            proposals.append(listings.load_text(store.objects, event.reason))
         elif isinstance(event, RequestRefused):
             refusals.append(event)
         elif isinstance(event, events.GapRecorded):
@@ -102,6 +107,7 @@ def build_report(store: Store, session: SessionInfo) -> Report:
         violations=violations,
         refusals=refusals,
         gaps=gaps,
+        proposed_undos=proposals,
     )
 
 
@@ -118,6 +124,7 @@ def review(report: Report) -> Review:
         "ambiguous changes": sum(file.attribution == "ambiguous" for file in live),
         "changes that were not captured": sum(not file.captured for file in live),
         "steps still running": sum(step.outcome == "running" for step in report.commands),
+        "undos that an agent proposed": len(report.proposed_undos),
         "refused requests": len(report.refusals),
         "gaps in the record": len(report.gaps),
     }

@@ -79,17 +79,26 @@ class _Present:
 class Undo:
     """One request, against the workspace as it is while the lock is held."""
 
-    def __init__(self, store: Store, limits: Limits, request: UndoRequest, owner: str) -> None:
+    def __init__(
+        self,
+        store: Store,
+        limits: Limits,
+        request: UndoRequest,
+        owner: str,
+        *,
+        running_too: bool = False,
+    ) -> None:
         self._store = store
         self._owner = owner
         self._limits = limits
         self._session = lookup.find_session(store.history, request.session)
         self._steps = lookup.find_steps(
-            store.history, self._session, request.step, request.from_step
+            store.history, self._session, request.step, request.from_step, request.turn
         )
         self._kind: Literal["undo", "redo"] = "redo" if self._session.kind == "undo" else "undo"
         self._request = _pinned(request, self._session, self._steps)
-        _require_finished(self._steps)
+        if not running_too:
+            _require_finished(self._steps)
         self._contents = Contents(store.objects.read)
         self._selection = Selection(
             store.history.changes(self._steps, ungated=True),
@@ -173,6 +182,7 @@ class Undo:
         request = self._request
         part = f" step {request.step}" if request.step else ""
         part += f" from step {request.from_step}" if request.from_step else ""
+        part += f" turn {request.turn}" if request.turn else ""
         return f"{self._kind} {self._session.title}{part}"
 
     def _repositories(self) -> list[str]:
@@ -245,6 +255,7 @@ def _pinned(request: UndoRequest, session: SessionInfo, steps: Sequence[StepInfo
         session=session.id,
         step=request.step and steps[0].step,
         from_step=request.from_step and steps[0].step,
+        turn=session.turns if request.turn == "last" else request.turn,
     )
 
 
@@ -254,7 +265,10 @@ def _require_finished(steps: Iterable[StepInfo]) -> None:
             raise RefusedError(
                 "step_running",
                 f"Step {step.step} of session {step.session} is still running.",
-                "Stop it first, or it may make the same changes again.",
+                "Stop it first, or it may make the same changes again."
+                + (
+                    f" `amber session freeze {step.session}` closes its calls." if step.tool else ""
+                ),
             )
 
 

@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from ambervault.capture.content import archive
-from ambervault.core import policy
 from ambervault.core.changes import Change, StepId
 from ambervault.core.errors import RefusedError, not_captured
 from ambervault.core.events import Action
 from ambervault.core.leases import Holder, Lease, check_fence, digest_of
 from ambervault.core.proposal import with_folders
 from ambervault.core.states import Directory, File, Record, State, Unknown, same
-from ambervault.govern import custody, decisions
+from ambervault.govern import custody, decisions, targets
 from ambervault.govern.decisions import Mandate
+from ambervault.govern.targets import Target
 from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.govern.versions import Tier
 from ambervault.store.ledger import now
@@ -33,10 +33,12 @@ class Written(Record, frozen=True, omit_defaults=False):
     served_from: Tier | None = None
 
 
-def permit(store: Store, lease: Lease, action: Action, approved_by: str | None) -> Mandate:
+def permit(
+    store: Store, lease: Lease, written: str, action: Action, approved_by: str | None
+) -> Mandate:
     """Refuse, before any bytes are stored, a write that the lease or the policy does not allow."""
     check_fence(lease.fence, store.index.leases.open().get(lease.scope), now())
-    verdict = policy.judge_path(store.index.position.policy, lease.scope)
+    verdict = targets.judge(store.index.position.policy, Target(lease.scope, written))
     mandate = Mandate(action, verdict, approved_by, "They can run it with --yes.")
     decisions.enforce(store, lease.session, mandate)
     return mandate

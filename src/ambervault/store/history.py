@@ -8,7 +8,7 @@ import msgspec
 
 from ambervault.core import paths
 from ambervault.core.changes import Attribution, Change, RecordedChange, StepId
-from ambervault.core.events import SessionKind, SessionState
+from ambervault.core.events import SessionKind, SessionState, ToolUse
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
 from ambervault.core.redaction import is_env_file
@@ -24,6 +24,7 @@ CREATE TABLE steps (
     session TEXT, number INTEGER, running INTEGER, body BLOB,
     PRIMARY KEY (session, number)) WITHOUT ROWID;
 CREATE INDEX running_steps ON steps (running) WHERE running;
+CREATE TABLE turns (session TEXT, turn INTEGER, prompt TEXT, PRIMARY KEY (session, turn));
 CREATE TABLE changesets (seq INTEGER PRIMARY KEY, at TEXT, attribution TEXT, steps BLOB);
 CREATE INDEX ungated_changesets ON changesets (seq) WHERE attribution = 'ungated';
 CREATE TABLE claims (
@@ -37,7 +38,7 @@ CREATE TABLE heads (repository TEXT, seq INTEGER, body BLOB, PRIMARY KEY (reposi
 
 _STILL_OPEN = 1 << 62
 
-StepOutcome = Literal["running", "finished", "failed", "lost", "committed", "aborted"]
+StepOutcome = Literal["running", "finished", "failed", "unreported", "lost", "committed", "aborted"]
 
 
 class SessionInfo(Record, frozen=True, omit_defaults=False):
@@ -51,6 +52,9 @@ class SessionInfo(Record, frozen=True, omit_defaults=False):
     limits: Limits
     target: str | None
     state: SessionState = "open"
+    turns: int = 0
+    turn_seq: int = 0
+    """Where its newest turn began."""
     steps: int = 0
     changes: int = 0
     label: str = ""
@@ -69,6 +73,8 @@ class StepInfo(Record, frozen=True, omit_defaults=False):
     start_seq: int
     decision: str
     patch: str | None
+    turn: int | None = None
+    tool: ToolUse | None = None
     branch: str | None = None
     head: str | None = None
     outcome: StepOutcome = "running"
@@ -130,6 +136,18 @@ class History:
     def latest(self, kind: SessionKind) -> Iterator[SessionInfo]:
         """Yield the sessions of one kind that have steps, most recently active first."""
         return self._sessions("WHERE kind = ? AND latest IS NOT NULL ORDER BY latest DESC", kind)
+
+    def active_since(self, kind: SessionKind, seq: int) -> list[SessionInfo]:
+        return list(self._sessions("WHERE kind = ? AND latest > ?", kind, seq))
+
+    def add_turn(self, session: str, turn: int, seq: int, prompt: str) -> None:
+        self._db.execute("INSERT INTO turns VALUES (?, ?, ?)", (session, turn, prompt))
+        self.put_session(msgspec.structs.replace(self.session(session), turns=turn, turn_seq=seq))
+
+    def prompts(self, session: str) -> dict[int, str]:
+        return dict(
+            self._db.execute("SELECT turn, prompt FROM turns WHERE session = ?", (session,))
+        )
 
     def overlapping(self, session: str) -> list[SessionInfo]:
         """Return the other agents' sessions that were at work between this one's steps."""
@@ -206,6 +224,28 @@ class History:
             if isinstance(change.before, File) and is_env_file(change.path):
                 row = (change.before.sha256, change.before.size)
                 self._db.execute("INSERT OR REPLACE INTO former_env_files VALUES (?, ?)", row)
+
+    def withdraw_claims(self, step: StepId) -> None:
+        """A call that never reported may never have run, so it vouches for nothing.
+
+        What it shared is left to the other calls. What it alone claimed becomes ambiguous.
+        """
+        key = (step.session, step.step)
+        query = "SELECT seq, attribution, steps FROM claims JOIN changesets USING (seq)"
+        for seq, was, steps in self._db.execute(
+            f"{query} WHERE session = ? AND step = ?", key
+        ).fetchall():
+            others = [other for other in _step_ids(steps) if other != step]
+            tools = (self.step(other).tool for other in others)
+            if not others or was == "ambiguous":
+                now, others = "ambiguous", list(_step_ids(steps))
+            else:
+                now = was if any(tool and tool.declared for tool in tools) else "inferred"
+                self._db.execute(
+                    "DELETE FROM claims WHERE session = ? AND step = ? AND seq = ?", (*key, seq)
+                )
+            row = (now, _encode(others), seq)
+            self._db.execute("UPDATE changesets SET attribution = ?, steps = ? WHERE seq = ?", row)
 
     def _mark_reversed(self, change: Change) -> None:
         """Reversing an undo reinstates what that undo had reversed, and so on down."""

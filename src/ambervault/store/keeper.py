@@ -12,7 +12,7 @@ from ambervault.store.index import Index
 from ambervault.store.layout import Layout
 from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Objects
-from ambervault.store.store import Store
+from ambervault.store.store import Store, Watch
 from ambervault.system import durable, files, locks
 
 
@@ -23,6 +23,7 @@ class Keeper:
         """`in_memory` leaves the index alone, and replays the whole ledger in its place."""
         self._in_memory = in_memory
         self.layout = layout
+        self.watch: Watch | None = None
         self.objects = Objects(layout)
         self._index: Index | None = None
 
@@ -32,7 +33,7 @@ class Keeper:
             raise Ledger(self.layout.ledger).missing()
         with locks.locked(self.layout.forensic), locks.locked(self.layout.tiers.vault, shared=True):
             try:
-                store = Store(self.objects, self._connect())
+                store = Store(self.objects, self._connect(), self.watch)
                 self.objects.sweep()
                 try:
                     if allow_missing and files.lstat(self.layout.ledger) is None:
@@ -58,6 +59,8 @@ class Keeper:
     def _connect(self) -> Index:
         if self._index is None or not self._index.is_current():
             self.close()
+            if self.watch is not None:
+                self.watch.distrust()
             if not self._in_memory:
                 durable.make_folder(self.layout.beacons)
             self._index = Index(None if self._in_memory else self.layout.index)

@@ -66,10 +66,20 @@ def find_steps(
     session: SessionInfo,
     step: StepNumber | None = None,
     from_step: StepNumber | None = None,
+    turn: StepNumber | None = None,
 ) -> list[StepInfo]:
-    """Return one step, those from one on, or all."""
-    if step is not None and from_step is not None:
-        raise UsageError("usage", "Both a step and a first step were given.", "Give one of them.")
+    """Return one step, those from one on, those of one turn, or all."""
+    if sum(choice is not None for choice in (step, from_step, turn)) > 1:
+        raise UsageError("usage", "Steps were chosen in several ways.", "Give one of them.")
+    if turn is not None:
+        number = session.turns if turn == "last" else turn
+        if not 1 <= number <= session.turns:
+            raise AmberError(
+                "unknown_turn",
+                f"Session {session.title} has no turn {turn}.",
+                f"`amber log {session.id}` lists its {session.turns}.",
+            )
+        return [found for found in history.steps(session.id) if found.turn == number]
     given = from_step if step is None else step
     if given is None:
         return history.steps(session.id)

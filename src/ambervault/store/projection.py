@@ -6,7 +6,8 @@ from ambervault.core import events
 from ambervault.core.chain import Link
 from ambervault.core.changes import Change, StepId
 from ambervault.core.events import AnyEvent
-from ambervault.core.leases import Lease
+from ambervault.core.leases import Lease, digest_of
+from ambervault.core.states import same
 from ambervault.store.history import SessionInfo, StepInfo, StepOutcome
 from ambervault.store.index import Index
 from ambervault.store.ledger import LedgerHead
@@ -34,6 +35,9 @@ class Projection:
         match event:
             case events.WorkspaceCreated() | events.WorkspaceBound():
                 position.binding = event.binding
+            case events.TurnStarted():
+                prompt = load_text(self._objects, event.prompt)
+                self._history.add_turn(event.session or "", event.turn, event.seq, prompt)
             case events.PolicyChanged():
                 position.policy, position.policy_seq = event.policy, event.seq
             case events.HeadMoved():
@@ -67,6 +71,8 @@ class Projection:
                 self._start_step(event, event.branch, event.head)
             case events.StepFinished():
                 self._end_step(event, event.outcome)
+                if event.outcome == "unreported":
+                    self._history.withdraw_claims(StepId(event.session or "", event.step))
             case events.TransactionPrepared():
                 self._start_step(event, None, None)
                 self._index.position.intent = event
@@ -127,10 +133,14 @@ class Projection:
         """A gated write to a leased file is what its lease expects from then on."""
         if leases := self._index.leases.open():
             for change in changes:
-                if change.path in leases and not (change.is_noop and change.reverses):
-                    self._index.leases.update(
-                        leases[change.path].lease, expected=change.after, written_at=at
-                    )
+                if lease := leases.get(change.path):
+                    if not same(change.before, lease.expected):
+                        lease = replace(
+                            lease, quarantined=(*lease.quarantined, digest_of(change.before))
+                        )
+                    if lease.authorises(change):
+                        lease = replace(lease, expected=change.after, written_at=at)
+                    self._index.leases.put(lease)
 
     def _commit_patch(self, event: events.TransactionCommitted, patch: str) -> None:
         position = self._index.position
@@ -178,6 +188,8 @@ class Projection:
                 start_seq=event.seq,
                 decision=event.decision,
                 patch=event.patch,
+                turn=self._history.session(event.session or "").turns or None,
+                tool=event.tool if isinstance(event, events.StepStarted) else None,
                 branch=branch,
                 head=head,
             )

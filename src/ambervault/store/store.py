@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from ambervault.core.events import (
     Stored,
     WorkspaceBound,
 )
+from ambervault.core.focus import Focus
 from ambervault.store import listings
 from ambervault.store.history import History
 from ambervault.store.index import Index
@@ -25,10 +27,23 @@ from ambervault.store.projection import Projection
 from ambervault.store.tree import Stamp, Tree
 
 
+class Watch(Protocol):
+    """Knows what has changed since the last scan. `capture.watch` has the one implementation."""
+
+    def focus(self) -> Focus | None: ...
+
+    def entering(self, fd: int, path: str) -> None: ...
+
+    def scanned(self) -> None: ...
+
+    def distrust(self) -> None: ...
+
+
 class Store:
     """The ledger, with an index that has caught up with it. Get one from `Keeper.lock`."""
 
-    def __init__(self, objects: Objects, index: Index) -> None:
+    def __init__(self, objects: Objects, index: Index, watch: Watch | None) -> None:
+        self.watch = watch
         self.layout = objects.layout
         self.objects = objects
         self.ledger = Ledger(self.layout.ledger)

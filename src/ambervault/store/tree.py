@@ -77,6 +77,9 @@ class Tree:
                 if isinstance(entry[0], Directory):
                     yield from self.below(path)
 
+    def folder_count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM folders").fetchone()[0])
+
     def landmarks(self, kind: Landmark) -> list[str]:
         """Return the paths of one of the few kinds that are needed without a walk."""
         rows = self._db.execute("SELECT path FROM landmarks WHERE kind = ? ORDER BY path", (kind,))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ambervault.system import procfs
 from ambervault.system.files import lstat, opened
 
 LEASE_SIGNAL = signal.SIGURG
@@ -93,8 +94,4 @@ def is_lease_broken(fd: int) -> bool:
 
 def _leases_are_local(fd: int) -> bool:
     """NFS and SMB refuse a lease that their server has not delegated, with the same error."""
-    device = os.fstat(fd).st_dev
-    wanted = f"{os.major(device)}:{os.minor(device)}".encode()
-    with open("/proc/self/mountinfo", "rb") as mounts:
-        kinds = [line.partition(b" - ")[2] for line in mounts if line.split()[2] == wanted]
-    return not any(kind.startswith((b"nfs", b"cifs", b"smb")) for kind in kinds)
+    return not procfs.filesystem_of(fd).startswith((b"nfs", b"cifs", b"smb"))

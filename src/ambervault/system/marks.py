@@ -50,6 +50,17 @@ def remove(mark: int) -> None:
             resource.setrlimit(_RLIMIT_LOCKS, ((_inherited + _held)[-1], resource.RLIM_INFINITY))
 
 
+def put_on(pid: int, mark: int) -> None:
+    """Mark another process of this user's, for as long as it lives."""
+    if are_available():
+        resource.prlimit(pid, _RLIMIT_LOCKS, (_TAG | mark, resource.RLIM_INFINITY))
+
+
+def shed() -> None:
+    if are_available():
+        resource.setrlimit(_RLIMIT_LOCKS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+
+
 def _forget() -> None:
     _held.clear()  # to a forked child, the mark is an inherited one
 

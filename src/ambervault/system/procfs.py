@@ -55,3 +55,12 @@ def image_digest(pid: int) -> str | None:
     with suppress(*_UNSEEN), files.opened(f"/proc/{pid}/exe".encode(), os.O_RDONLY) as fd:
         return files.digest(fd)
     return None
+
+
+def filesystem_of(fd: int) -> bytes:
+    """Return the type of the file system that an open file is on, such as `ext4`."""
+    mount = read(os.getpid(), f"fdinfo/{fd}").partition(b"mnt_id:")[2].split()[:1]
+    for line in read(os.getpid(), "mountinfo").splitlines():
+        if line.split()[:1] == mount:
+            return line.partition(b" - ")[2].split()[0]
+    return b"an unknown file system"

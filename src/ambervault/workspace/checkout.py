@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ambervault.capture import native
 from ambervault.core.errors import AmberError, ContentMismatchError
 from ambervault.core.events import BypassDetected
 from ambervault.core.leases import Lease
@@ -29,6 +30,7 @@ class Checkout:
         self._files = files
         self._named = (path, lease.lease)
         self._guard = guard
+        self._version: object = None
         if guard:
             guard.patrol(self._look)
 
@@ -52,6 +54,14 @@ class Checkout:
     def check(self) -> BypassDetected | None:
         """Run the sentinel on this file."""
         return next(iter(self._files.sentinel(self.lease.lease)), None)
+
+    def patrol_once(self) -> None:
+        """Follow the file. With no handle to tell of a change, look if its times have moved."""
+        if self._guard:
+            self._guard.follow()
+        elif (version := native.unit_version(self._named[0])) != self._version:
+            self._version = version
+            self._look()
 
     def _look(self) -> None:
         with suppress(AmberError):  # nobody is there to tell; the release looks again, and raises

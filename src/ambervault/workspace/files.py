@@ -81,6 +81,14 @@ class Files:
             raise
         return Checkout(self, absolute, lease, guard)
 
+    def attach(self, lease: str) -> Checkout:
+        """Take the kernel's handle for a lease that another process was granted, if it is free."""
+        with self._lock() as locked:
+            held, guard = locked.store.index.leases.require(lease), None
+            with suppress(RefusedError):
+                guard = _guard(locked, held.scope)
+            return Checkout(self, locked.store.absolute(held.scope), held, guard)
+
     def _withdraw(self, lease: str) -> bool:
         """A failure can come after the grant has reached the ledger. Say if no lease is left."""
         with suppress(AmberError), self._lock() as locked:
@@ -101,7 +109,8 @@ class Files:
                 if approve:
                     locked.caller.require_person("approve a write")
                 approver = locked.caller.name if approve else None
-                yield locked, held, writes.permit(locked.store, held, action, approver)
+                written = targets.resolve(locked.store.root, os.fsencode(path)).written
+                yield locked, held, writes.permit(locked.store, held, written, action, approver)
 
     def write(self, path: StrPath, lease: str, content: bytes, *, approve: bool = False) -> Written:
         """Write under a lease. `approve` is a person's answer, should policy ask."""

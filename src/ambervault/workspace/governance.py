@@ -2,13 +2,14 @@
 
 import re
 
+from ambervault.capture.steps import finish_step
 from ambervault.core.errors import AmberError
 from ambervault.core.events import PolicyChanged, PolicyDecided, SessionState, SessionStateChanged
 from ambervault.core.policy import Policy
 from ambervault.core.states import Record
 from ambervault.govern.authority import mark_of
 from ambervault.system import marks
-from ambervault.workspace.locked import Lock
+from ambervault.workspace.locked import Lock, LockedWorkspace
 
 
 class RunningProcess(Record, frozen=True):
@@ -59,6 +60,11 @@ class Governance:
     def end(self, session: str) -> list[RunningProcess]:
         return self._set_state(session, "ended")
 
+    def close_calls(self, session: str) -> None:
+        """Close the tool calls that an agent left open when it ended."""
+        with self._lock() as locked:
+            _close_calls(locked, locked.session(session).id)
+
     def _set_state(self, reference: str, state: SessionState) -> list[RunningProcess]:
         with self._lock() as locked:
             session = locked.session(reference)
@@ -73,7 +79,15 @@ class Governance:
             if state != session.state and (session.state, state) != ("frozen", "ended"):
                 event = SessionStateChanged(session=session.id, state=state, by=locked.caller.name)
                 locked.store.append(event)
+            if state != "open":
+                _close_calls(locked, session.id)
             return [
                 RunningProcess(pid, locked.scrubber.scrub(words))
                 for pid, words in marks.carrying(mark_of(locked.settings.tiers, session.id))
             ]
+
+
+def _close_calls(locked: LockedWorkspace, session: str) -> None:
+    for step in locked.store.history.running():
+        if step.session == session and step.tool:
+            finish_step(locked.store, step.id, "unreported")

@@ -11,7 +11,7 @@ from ambervault.capture.secrets import Scrubber
 from ambervault.core import policy
 from ambervault.core.changes import StepId
 from ambervault.core.errors import IntegrityError, RefusedError, UsageError
-from ambervault.core.events import RequestRefused
+from ambervault.core.events import RequestRefused, ToolUse
 from ambervault.govern import decisions
 from ambervault.govern.authority import Caller
 from ambervault.govern.decisions import Mandate, PolicyError
@@ -158,7 +158,12 @@ class LockedWorkspace:
         return mandate
 
     def open_step(
-        self, session: str, mandate: Mandate, progress: Progress | None, patch: str | None = None
+        self,
+        session: str,
+        mandate: Mandate,
+        progress: Progress | None,
+        patch: str | None = None,
+        tool: ToolUse | None = None,
     ) -> tuple[StepId, Beacon]:
         info = self.store.history.session(session)
         label = mandate.verdict.subject
@@ -169,7 +174,7 @@ class LockedWorkspace:
             label = self.scrubber.mask_known(label)
             mandate = mandate._replace(verdict=mandate.verdict._replace(subject=label))
         decision = decisions.decide(self.store, session, mandate)
-        return steps.open_step(self.store, info, label, decision, patch)
+        return steps.open_step(self.store, info, label, decision, patch, tool)
 
 
 Lock = Callable[[], AbstractContextManager[LockedWorkspace]]

@@ -19,6 +19,7 @@ class Status(Record, frozen=True, kw_only=True, omit_defaults=False):
     workspace: str
     root: str
     events: int
+    folders: int
     last: SessionInfo | None
     running: list[StepInfo]
     leases: list[Lease]
@@ -34,6 +35,7 @@ def read_status(locked: LockedWorkspace) -> Status:
         workspace=store.layout.workspace,
         root=store.binding.path,
         events=store.end.seq,
+        folders=store.tree.folder_count(),
         last=next(store.history.latest("agent"), None),
         running=store.history.running(),
         leases=[lease for lease in store.index.leases.open().values() if lease.is_live(now())],

@@ -57,7 +57,7 @@ class Step:
                 steps.finish_step(
                     locked.store,
                     self._id,
-                    failed=kind is not None or bool(self.exit_status),
+                    "failed" if kind is not None or self.exit_status else "finished",
                     exit_status=self.exit_status,
                     progress=self._progress,
                 )

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
-from ambervault.core.events import Sealed, WorkspaceBound
+from ambervault.core.events import Sealed, UndoProposed, WorkspaceBound
 from ambervault.core.reversal import Contents
 from ambervault.core.selection import StepNumber, UndoRequest
 from ambervault.govern.decisions import PolicyError
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ambervault.govern.rescue import Rescued
     from ambervault.govern.undo import UndoPlan, UndoResult
     from ambervault.store.history import SessionInfo, StepInfo
+    from ambervault.store.store import Watch
     from ambervault.workspace.files import Files
 
 
@@ -43,6 +44,7 @@ class UndoOptions(TypedDict, total=False):
 
     step: StepNumber | None
     from_step: StepNumber | None
+    turn: StepNumber | None
     paths: Iterable[StrPath]
     overwrite: Iterable[StrPath]
     atomic: bool
@@ -60,7 +62,7 @@ class Workspace:
         self.id = location.workspace
         self.predecessor = location.predecessor
         """If the folder was put under record just now: an earlier workspace at the same path."""
-        self._settings = settings
+        self.settings = settings
         self._access = Access(
             Layout(settings.tiers, self.id), location.root, settings, read_damaged
         )
@@ -117,6 +119,10 @@ class Workspace:
 
     def lock(self) -> AbstractContextManager[LockedWorkspace]:
         return self._access.lock()
+
+    def use_watch(self, watch: Watch) -> None:
+        """Have a watch narrow this process's scans."""
+        self._access.keeper.watch = watch
 
     def relative(self, path: StrPath) -> str:
         """Spell a path as the record does. It is absolute, or relative to the root."""
@@ -176,7 +182,22 @@ class Workspace:
 
         request = self._request(session, options)
         with self.lock() as locked, locked.request("undo", locked.session(session).id):
-            return Undo(locked.store, self._settings.limits, request, self._settings.owner).plan()
+            return Undo(locked.store, self.settings.limits, request, self.settings.owner).plan()
+
+    def propose_undo(self, session: str, *, reason: str, step: int | None = None) -> UndoPlan:
+        """Plan an undo, and record that it was asked for. This is as far as an agent can go."""
+        from ambervault.govern.undo import Undo
+
+        with self.lock() as locked:
+            request = UndoRequest(session=session, step=step)
+            plan = Undo(
+                locked.store, self.settings.limits, request, self.settings.owner, running_too=True
+            ).plan()
+            masked = locked.scrubber.scrub(reason)
+            locked.store.append(
+                UndoProposed(session=plan.session, step=step, digest=plan.digest, reason=masked)
+            )
+            return plan
 
     def apply(self, plan: UndoPlan) -> UndoResult:
         """Carry out a plan, or refuse if it is no longer what an undo would do."""
@@ -202,7 +223,7 @@ class Workspace:
 
         with self.lock() as locked, locked.request("undo", locked.session(request.session).id):
             locked.caller.require_person("undo or redo")
-            undo = Undo(locked.store, self._settings.limits, request, self._settings.owner)
+            undo = Undo(locked.store, self.settings.limits, request, self.settings.owner)
             return undo.apply(digest)
 
     def _request(self, session: str, options: UndoOptions) -> UndoRequest:
@@ -244,14 +265,23 @@ class Workspace:
             history = locked.store.history
             return history.steps(locked.session(session).id)
 
+    def prompts(self, session: str = "last") -> dict[int, str]:
+        """Return each turn's prompt, by the turn's number."""
+        with self.lock() as locked:
+            return locked.store.history.prompts(locked.session(session).id)
+
     def changes(
-        self, session: str = "last", *, step: StepNumber | None = None
+        self,
+        session: str = "last",
+        *,
+        step: StepNumber | None = None,
+        turn: StepNumber | None = None,
     ) -> list[RecordedChange]:
         """Return what changed during a session's steps, oldest first, but for git's own data."""
         with self.lock() as locked:
             locked.catch_up_with_open_steps()
             history = locked.store.history
-            steps = lookup.find_steps(history, locked.session(session), step)
+            steps = lookup.find_steps(history, locked.session(session), step, turn=turn)
             return [c for c in history.changes(steps, ungated=False) if c.change.is_shown]
 
     def history(self, path: StrPath) -> list[Revision]:
@@ -267,6 +297,7 @@ class Workspace:
         session: str = "last",
         *,
         step: StepNumber | None = None,
+        turn: StepNumber | None = None,
         paths: Iterable[StrPath] = (),
         reveal: bool = False,
     ) -> Iterator[FileDiff]:
@@ -274,7 +305,10 @@ class Workspace:
         from ambervault.evidence.diffs import Differ
 
         only = set(self._all_relative(paths))
-        changes = [(found.change, found.attribution) for found in self.changes(session, step=step)]
+        changes = [
+            (found.change, found.attribution)
+            for found in self.changes(session, step=step, turn=turn)
+        ]
         with self.lock() as locked:
             redactor = None if reveal else locked.scrubber.redactor
         return Differ(Contents(self._objects.read), redactor).diffs(changes, only)

@@ -8,6 +8,7 @@ from ambervault.cli.diffs import DiffPrinter, documents
 def configure(parser: ArgumentParser) -> None:
     add_session(parser)
     parser.add_argument("--step", type=step_number, metavar="N", help="only this step")
+    parser.add_argument("--turn", type=step_number, metavar="N", help="only this turn")
     add_paths(parser)
     parser.add_argument("--stat", action="store_true", help="list paths and line counts only")
     parser.add_argument("--reveal", action="store_true", help="exact bytes, secrets included")
@@ -19,6 +20,7 @@ def run(context: Context, arguments: Namespace) -> int:
     diffs = workspace.diff(
         session.id,
         step=arguments.step,
+        turn=arguments.turn,
         paths=context.paths(arguments.path),
         reveal=arguments.reveal or arguments.stat,
     )

@@ -1,16 +1,19 @@
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from msgspec import to_builtins
 
 from ambervault.cli.arguments import Actions, count
 from ambervault.cli.context import PARTIAL, Context
 from ambervault.cli.output import local_time, shorten, size
-from ambervault.core.errors import RefusedError, UsageError
+from ambervault.core.errors import AmberError, RefusedError, UsageError
 from ambervault.core.leases import digest_of
 from ambervault.core.limits import Limits
 from ambervault.environment import default_settings
 from ambervault.govern.writes import Written
+from ambervault.recorder.client import RecorderClient
+from ambervault.recorder.requests import Drop, Hold
 from ambervault.workspace.files import DEFAULT_TTL
 from ambervault.workspace.settings import Settings
 from ambervault.workspace.workspace import Workspace
@@ -39,6 +42,9 @@ def configure(parser: ArgumentParser) -> None:
         "--ttl", type=count, default=DEFAULT_TTL, metavar="SECONDS", help="default: an hour"
     )
     checkout.add_argument("--session", metavar="SESSION", help="record its writes in this session")
+    checkout.add_argument(
+        "--no-hold", action="store_true", help="start no recorder to hold the file"
+    )
     restore.add_argument("--version", metavar="V", help="default: the lease's baseline")
     restore.add_argument("--pin", metavar="SHA256", help="the digest that the version must have")
     rescue.add_argument("--by", default="", metavar="operator")
@@ -55,18 +61,20 @@ def run(context: Context, arguments: Namespace) -> int:
 
 
 def _checkout(context: Context, arguments: Namespace) -> int:
-    # This process is about to end, and the kernel's handle with it. The lease stays.
-    lease = (
-        context.workspace(create=True)
-        .files.checkout(
-            arguments.path,
-            owner=arguments.owner,
-            intent=arguments.intent,
-            ttl=arguments.ttl,
-            session=arguments.session,
-        )
-        .detach()
-    )
+    workspace = context.workspace(create=True)
+    recorder = RecorderClient(workspace)
+    recorder.ask(Hold())  # it may still hold the handle of a lease that has just ended
+    lease = workspace.files.checkout(
+        arguments.path,
+        owner=arguments.owner,
+        intent=arguments.intent,
+        ttl=arguments.ttl,
+        session=arguments.session,
+    ).detach()
+    held = False
+    if not arguments.no_hold:  # this process is about to end, so the recorder takes the handle on
+        with suppress(AmberError):  # the lease stands without it, and the receipt says so
+            held = bool(recorder.control(Hold(lease.lease)).handles.get(lease.scope))
     if context.output.as_json:
         fields = ("lease", "version", "fence", "scope", "owner", "intent", "session", "expires_at")
         context.json(
@@ -74,7 +82,7 @@ def _checkout(context: Context, arguments: Namespace) -> int:
             content_sha256=digest_of(lease.expected),
             baseline_certified=True,
             tenancy_granted=True,
-            os_handle_held=False,
+            os_handle_held=held,
         )
     else:
         context.output.line(f"{lease.scope} is checked out until {local_time(lease.expires_at)}.")
@@ -99,6 +107,7 @@ def _restore(context: Context, arguments: Namespace) -> int:
 
 def _written(context: Context, written: Written) -> int:
     output = context.output
+    RecorderClient(context.workspace()).ask(Hold())
     if output.as_json:
         context.json(written)
         return 0
@@ -118,6 +127,7 @@ def _release(context: Context, arguments: Namespace) -> int:
         context.workspace().files.release(arguments.path, arguments.lease),
         context.output,
     )
+    RecorderClient(context.workspace()).ask(Hold())
     if output.as_json:
         context.json(release)
     else:
@@ -181,7 +191,15 @@ def _rescue(context: Context, arguments: Namespace) -> int:
         raise RefusedError("console_only", "The rescue was not confirmed.", "Nothing was changed.")
     expect = None if arguments.expect == "absent" else arguments.expect
     with Workspace.open(context.folder, _rescue_settings(), create=False) as workspace:
-        rescued = workspace.rescue(arguments.path, by=arguments.by, to=arguments.to, expect=expect)
+        recorder = RecorderClient(workspace)
+        recorder.ask(Drop())  # its handle would count as an open one
+        try:
+            rescued = workspace.rescue(
+                arguments.path, by=arguments.by, to=arguments.to, expect=expect
+            )
+        finally:
+            with suppress(AmberError):
+                recorder.ask(Hold())
     if output.as_json:
         context.json(rescued, outcome="restored")
         return 0

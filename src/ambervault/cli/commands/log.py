@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from itertools import groupby
 
 from ambervault.cli.arguments import add_session
 from ambervault.cli.context import Context
@@ -25,11 +26,16 @@ def _steps(context: Context, reference: str) -> None:
     session = workspace.session(reference)
     steps = workspace.steps(session.id)
     refusals = workspace.audit.refusals(session.id)
+    prompts = workspace.prompts(session.id)
     if output.as_json:
-        context.json(session=session, steps=steps, refusals=refusals)
+        turns = [{"turn": turn, "prompt": prompt} for turn, prompt in prompts.items()]
+        context.json(session=session, turns=turns, steps=steps, refusals=refusals)
         return
     print_session(output, session)
-    output.table([step_row(step) for step in steps])
+    for turn, own in groupby(steps, lambda step: step.turn):
+        if turn:
+            output.line((f"Turn {turn}: {shorten(prompts[turn], 100)}", "bold"))
+        output.table([step_row(step) for step in own])
     output.table([refusal_row(refusal) for refusal in refusals])
 
 

@@ -17,6 +17,7 @@ NOT_STARTED = 125
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127
 
+_AGENTS = ("claude", "codex", "gemini", "opencode", "cursor-agent")
 _STATUSES = ("added", "modified", "deleted")
 
 
@@ -48,6 +49,7 @@ def run(context: Context, arguments: Namespace) -> int:
             with system_errors():
                 os.chdir(context.folder)
                 workspace = context.workspace(create=True)
+                launch, extra = _with_hooks(context, command)
                 step = workspace.start_step(
                     command,
                     session=arguments.session,
@@ -65,13 +67,45 @@ def run(context: Context, arguments: Namespace) -> int:
         stack.enter_context(process.signals_held())
         stack.callback(bar.clear)
         with step:
-            step.exit_status = status = _execute(context, command, step)
-    _summarise(context, step, workspace.changes(step.session, step=step.number), arguments.session)
+            step.exit_status = status = _execute(context, launch, extra, step)
+    if extra:  # the agent's calls are the steps, and it may have left one open
+        workspace.governance.close_calls(step.session)
+    changes = workspace.changes(step.session, step=None if extra else step.number)
+    _summarise(context, step, changes, arguments.session)
     return status
 
 
-def _execute(context: Context, command: list[str], step: Step) -> int:
-    environment = {**os.environ, "AMBER_SESSION": step.session}
+def _with_hooks(context: Context, command: list[str]) -> tuple[list[str], dict[str, str]]:
+    """For a known agent, return the command and the variables that make its calls steps."""
+    if os.path.basename(command[0]) not in _AGENTS:  # the adapters take time to import
+        return command, {}
+    from ambervault.agents import install, launch
+
+    adapter, home = (
+        launch.adapter_for(command),
+        os.fsdecode(context.workspace().settings.tiers.home),
+    )
+    try:
+        hooked = launch.with_hooks(adapter, command, home)
+        if (
+            hooked is None
+            and context.can_ask
+            and context.confirm(f"Install hooks in {adapter.config()}?")
+        ):
+            install.install(adapter)
+            hooked = launch.with_hooks(adapter, command, home)
+    except UsageError as error:
+        context.output.note(error.message)
+        hooked = None
+    if hooked is None:
+        context.output.note(
+            f"This run is one step. `amber hooks install {adapter.name}` makes each call one."
+        )
+    return hooked or (command, {})
+
+
+def _execute(context: Context, command: list[str], extra: dict[str, str], step: Step) -> int:
+    environment = {**os.environ, "AMBER_AGENT": "", **extra, "AMBER_SESSION": step.session}
     if os.path.realpath(environment.get("PWD", "/")) != context.folder:
         environment["PWD"] = context.folder
     try:

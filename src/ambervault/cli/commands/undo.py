@@ -13,6 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     steps = parser.add_mutually_exclusive_group()
     steps.add_argument("--step", type=step_number, metavar="N", help="only this step")
     steps.add_argument("--from-step", type=step_number, metavar="N", help="this step and all after")
+    steps.add_argument("--turn", type=step_number, metavar="N", help="only this turn")
     parser.add_argument(
         "--include-ambiguous", action="store_true", help="also what someone else may have done"
     )
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> int:
     options = undoing.common_options(context, arguments)
     options["step"], options["from_step"] = arguments.step, arguments.from_step
+    options["turn"] = arguments.turn
     options["include_ambiguous"] = arguments.include_ambiguous
     options["include_ungated"] = arguments.include_ungated
     return undoing.take_back(context, arguments, _choose(context, arguments.session), options)

@@ -1,0 +1,1 @@
+"""Agent clients: one adapter for each, and the installing of their hooks."""

@@ -1,0 +1,136 @@
+"""Answering a hook: in the recorder, and in full when its session has no route to one yet."""
+
+import os
+import time
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from ambervault import places
+from ambervault.agents.adapter import Adapter
+from ambervault.agents.clients import ADAPTERS
+from ambervault.core.errors import AmberError, RefusedError
+from ambervault.environment import default_settings
+from ambervault.recorder import wire
+from ambervault.recorder.client import RecorderClient
+from ambervault.recorder.recorder import Recorder, refusal
+from ambervault.recorder.requests import Join
+from ambervault.system import durable, files, procfs
+from ambervault.workspace.access import system_errors
+from ambervault.workspace.calls import Answer, Call
+from ambervault.workspace.workspace import Workspace
+
+_UNRECORDED = b"-"
+_ROUTE_SECONDS = 30 * 24 * 3600
+_LAUNCHERS = 4
+
+
+def _read(client: str, payload: bytes) -> tuple[Adapter, Call | None]:
+    fields = msgspec.json.decode(payload.decode("utf-8-sig", "replace"), type=dict)
+    adapter = ADAPTERS[
+        "cursor" if "cursor_version" in fields else client
+    ]  # it runs Claude's hooks too
+    call = adapter.read(fields)
+    if call and not call.session:
+        raise msgspec.ValidationError("it names no session")
+    return adapter, call
+
+
+def _printed(adapter: Adapter, call: Call, answer: Answer) -> bytes:
+    reply = adapter.reply(call, answer)
+    return msgspec.json.encode(reply) + b"\n" if reply else b""
+
+
+def translate(recorder: Recorder, client: str, route: str, payload: bytes) -> bytes | None:
+    try:
+        adapter, call = _read(client, payload)
+    except (msgspec.DecodeError, KeyError, RecursionError):
+        return None
+    if call is None:
+        return b""
+    if wire.route_name(call.session.encode()) != route:
+        return None
+    takes_notice = call.kind == adapter.notice_with and not call.failed
+    return _printed(adapter, call, recorder.call(route, call, takes_notice=takes_notice))
+
+
+def answer_hook(client: str, payload: bytes) -> bytes:
+    """Return what the hook prints. It never raises: a crash would let the call run unrecorded."""
+    adapter = ADAPTERS.get(client, ADAPTERS["claude"])
+    call: Call | None = Call(kind="before", session="")
+    try:
+        adapter, call = _read(client, payload)
+        with system_errors():
+            return _record(client, adapter, call, payload) if call else b""
+    except AmberError as error:
+        failure = error
+    except Exception as error:
+        problem = f"A hook from {client} cannot be handled ({type(error).__name__}: {error})."
+        failure = AmberError("bad_hook", problem, "Upgrade Ambervault.")
+    call = call or Call(kind="before", session="")
+    return _printed(adapter, call, refusal(call, failure))
+
+
+def _record(client: str, adapter: Adapter, call: Call, payload: bytes) -> bytes:
+    """A session stays with the workspace in which it began, wherever its `cwd` goes."""
+    settings = default_settings()
+    folder = os.fsencode(wire.run_folder(places.home()))
+    durable.make_folder(folder)
+    route = b"%s/%s" % (folder, wire.route_name(call.session.encode()).encode())
+    began = files.read_small(route + b".root")
+    if began == _UNRECORDED:
+        return _printed(adapter, call, Answer())
+    try:
+        workspace = Workspace.open(began or call.cwd or os.getcwd(), settings)
+    except RefusedError as error:
+        if error.code != "too_wide":
+            raise
+        _remember(route, _UNRECORDED)
+        message = (
+            f"Ambervault is not recording this session. {error.message} Start it in a project."
+        )
+        return _printed(adapter, call, Answer(message=message))
+    recorder = RecorderClient(workspace)
+    if not began:
+        _forget_old_routes(folder)
+        _remember(route, os.fsencode(workspace.root))
+    with suppress(FileNotFoundError):
+        os.unlink(route)
+    with suppress(FileExistsError):
+        os.symlink(recorder.socket_name, route)
+    join = Join(
+        adapter.name,
+        call.session,
+        list(settings.secrets),
+        settings.within_session,
+        os.environ.get("AMBER_AGENT") == adapter.name,
+        _client_process(adapter),
+    )
+    return recorder.send(client, join, payload)
+
+
+def _remember(route: bytes, root: bytes) -> None:
+    temp = b"%s.%d" % (route, os.getpid())  # two hooks of one session can run at once
+    with files.opened(temp, files.CREATE) as fd:
+        durable.write_all(fd, root)
+    os.rename(temp, route + b".root")
+
+
+def _forget_old_routes(folder: bytes) -> None:
+    for entry in os.scandir(folder):
+        with suppress(FileNotFoundError):
+            old = entry.stat(follow_symlinks=False).st_mtime < time.time() - _ROUTE_SECONDS
+            if old and entry.name.startswith(b"s-"):
+                os.unlink(entry.path)
+
+
+def _client_process(adapter: Adapter) -> int | None:
+    """Find the client above us, so that its tools can be marked. An editor is the person's too."""
+    for pid in islice(procfs.lineage(os.getppid()), _LAUNCHERS):
+        words = procfs.words(pid)
+        script = words[1:4] if words and os.path.basename(words[0]) in ("node", "bun") else []
+        names = {os.path.basename(word).partition(".")[0] for word in words[:1] + script}
+        if adapter.name != "cursor" and adapter.name in names:
+            return pid
+    return None

@@ -1,0 +1,1 @@
+"""The resident process of a workspace, and its small client."""
