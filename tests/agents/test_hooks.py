@@ -275,6 +275,16 @@ class TestTheRecorder:
         agent.run("echo again > d/b")
         assert results(project.undo("--step", "last")) == {"d/b": "restored"}
 
+    def test_the_watch_follows_a_root_that_an_undo_has_made_again(self, project, agent):
+        shell = os.open(project.root, os.O_RDONLY)
+        agent.run(f"rm -r {project.root}")
+        project.undo()
+
+        agent.run("echo x >> d/b")
+
+        os.close(shell)
+        assert results(project.undo("--step", "last")) == {"d/b": "restored"}
+
     def test_a_commit_to_the_wal_alone_is_seen(self, project, agent):
         with closing(sqlite3.connect(project / "app.db", isolation_level=None)) as app:
             app.executescript("PRAGMA journal_mode = wal; CREATE TABLE t (n)")

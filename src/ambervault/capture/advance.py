@@ -90,7 +90,7 @@ def advance(
 
 
 def _watched(store: Store, watch: Watch | None, scope: Scope) -> Focus | None:
-    focus = None if watch is None else watch.focus()
+    focus = None if watch is None else watch.focus(store.root)
     if focus is None or scope.fresh:
         return None
     for path in store.tree.landmarks("unknown"):  # which are not watched within

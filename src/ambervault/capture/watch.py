@@ -6,7 +6,7 @@ from inotify_simple import INotify, flags
 
 from ambervault.core import paths
 from ambervault.core.focus import Focus
-from ambervault.system import procfs
+from ambervault.system import files, procfs
 
 _ENTRIES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _SELF = flags.DELETE_SELF | flags.MOVE_SELF
@@ -24,6 +24,7 @@ class Watch:
         self._inotify = INotify(nonblocking=True)
         self._folders: dict[int, str] = {}
         self._devices: set[int] = set()
+        self._root: os.stat_result | None = None
         self._focus: Focus | None = None
         self.problem: str | None = None
         """Why every scan is a full one, if it is."""
@@ -36,11 +37,15 @@ class Watch:
         """Have the next scan be a full one."""
         self._focus = None
 
-    def focus(self) -> Focus | None:
+    def focus(self, root: bytes) -> Focus | None:
         """Return what has changed since `scanned`. The kernel queues an event within its call."""
         while events := self._inotify.read(timeout=0):
             for descriptor, mask, _, name in events:
                 self._note(descriptor, mask, name)
+        # A deleted root raises no event for as long as anyone's shell is still in it.
+        status = files.lstat(root)
+        if not (status and self._root and os.path.samestat(status, self._root)):
+            self._focus = None
         return None if self.problem else self._focus
 
     def _note(self, descriptor: int, mask: int, name: str) -> None:
@@ -61,9 +66,11 @@ class Watch:
         """Watch a folder. A scan calls this before it lists one whole, so nothing falls between."""
         if self.problem:
             return
-        device = os.fstat(fd).st_dev
-        if device not in self._devices:
-            self._devices.add(device)
+        status = os.fstat(fd)
+        if path == paths.ROOT:
+            self._root = status
+        if status.st_dev not in self._devices:
+            self._devices.add(status.st_dev)
             kind = procfs.filesystem_of(fd)
             if not kind.startswith(_LOCAL):
                 self.problem = f"{path} is on {kind.decode()}, where inotify may miss writes"

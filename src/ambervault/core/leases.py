@@ -44,6 +44,9 @@ class Lease(Record, frozen=True, kw_only=True, omit_defaults=False):
     def is_live(self, now: str) -> bool:
         return self.closed is None and now < self.expires_at
 
+    def excludes(self, holder: "Holder", now: str) -> bool:
+        return self.is_live(now) and holder.owner != self.owner and holder.session != self.session
+
     def authorises(self, change: Change) -> bool:
         """Say whether a gated change is the owner's. Taking one back may return ungated bytes."""
         if not change.reverses:
@@ -69,6 +72,7 @@ class Holder(NamedTuple):
 
     owner: str
     fence: int | None = None
+    session: str | None = None
 
 
 def digest_of(state: State) -> str | None:

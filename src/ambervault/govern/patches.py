@@ -37,7 +37,10 @@ def apply(store: Store, session: SessionInfo, patch: Patch, umask: int, check: s
         advance(store, session.limits, only=patch.paths)
     try:
         transaction = Transaction(
-            store, with_folders(changes, store.tree, umask), {}, Holder(session.owner)
+            store,
+            with_folders(changes, store.tree, umask),
+            {},
+            Holder(session.owner, session=session.id),
         )
         step = StepId(session.id, session.steps + 1)
         label = f"patch {patch.patch}" + (f": {patch.intent[:200]}" if patch.intent else "")

@@ -163,7 +163,7 @@ class Transaction:
     def _obstacle(self, change: Change, sight: Sight) -> str | None:
         before, after = change.before, change.after
         lease, holder = self._leases.get(change.path), self._holder
-        if lease and holder and lease.owner != holder.owner and lease.is_live(now()):
+        if lease and holder and lease.excludes(holder, now()):
             return f"it is {lease}"
         if isinstance(before, Unknown) or isinstance(after, Unknown):
             return "it is not captured"

@@ -42,8 +42,9 @@ class Tools:
     def checkout(self, path: str, intent: str = "", ttl: int = DEFAULT_TTL) -> object:
         """Certify a file's baseline and lease it, so that others leave it alone until release."""
         session = self._workspace.session(self._session().id)
+        owner = f"{session.owner}-{session.id}"  # two sessions of one client are two owners
         held = self._workspace.files.checkout(
-            path, owner=session.owner, intent=intent, ttl=ttl, session=session.id
+            path, owner=owner, intent=intent, ttl=ttl, session=session.id
         )
         lease = held.lease
         self._checkouts[lease.lease] = held

@@ -11,6 +11,7 @@ from ambervault.core import policy
 from ambervault.core.changes import StepId
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import Outcome, ToolUse, TurnStarted
+from ambervault.core.leases import Holder
 from ambervault.govern import decisions, targets
 from ambervault.govern.decisions import Mandate
 from ambervault.store.history import SessionInfo
@@ -183,8 +184,9 @@ def _permit(
         verdicts = [targets.judge(rules, target) for target in inside]
         verdict = policy.strictest(verdicts or [_WRITES_NOTHING])
         for scope, lease in store.index.leases.open().items() if declared else ():
-            ours = session.owner == lease.owner or session.id == lease.session
-            if scope in declared and lease.is_live(now()) and not ours:
+            if scope in declared and lease.excludes(
+                Holder(session.owner, session=session.id), now()
+            ):
                 raise RefusedError(
                     "lease_held", f"{scope} is {lease}.", "Leave it alone until then."
                 )
