@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import suppress
-from itertools import islice
 
 import msgspec
 
@@ -23,7 +22,7 @@ from ambervault.workspace.workspace import Workspace
 
 _UNRECORDED = b"-"
 _ROUTE_SECONDS = 30 * 24 * 3600
-_LAUNCHERS = 4
+_SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 
 
 def _read(client: str, payload: bytes) -> tuple[Adapter, Call | None]:
@@ -126,11 +125,10 @@ def _forget_old_routes(folder: bytes) -> None:
 
 
 def _client_process(adapter: Adapter) -> int | None:
-    """Find the client above us, so that its tools can be marked. An editor is the person's too."""
-    for pid in islice(procfs.lineage(os.getppid()), _LAUNCHERS):
-        words = procfs.words(pid)
-        script = words[1:4] if words and os.path.basename(words[0]) in ("node", "bun") else []
-        names = {os.path.basename(word).partition(".")[0] for word in words[:1] + script}
-        if adapter.name != "cursor" and adapter.name in names:
-            return pid
+    """Find the client that ran us, so that its tools can be marked. An editor is a person's too."""
+    for pid in procfs.lineage(os.getppid()):
+        program, *rest = (os.path.basename(w).partition(".")[0] for w in procfs.words(pid) or [""])
+        if program not in _SHELLS:
+            names = [program, *rest[:3]] if program in ("node", "bun") else [program]
+            return pid if adapter.name in names and adapter.name != "cursor" else None
     return None

@@ -3,6 +3,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import ExitStack
 
 from ambervault.cli.context import Context
+from ambervault.cli.launching import prepare_launch
 from ambervault.cli.output import plural
 from ambervault.cli.progress import ProgressBar
 from ambervault.core.changes import RecordedChange
@@ -17,7 +18,6 @@ NOT_STARTED = 125
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127
 
-_AGENTS = ("claude", "codex", "gemini", "opencode", "cursor-agent")
 _STATUSES = ("added", "modified", "deleted")
 
 
@@ -49,7 +49,7 @@ def run(context: Context, arguments: Namespace) -> int:
             with system_errors():
                 os.chdir(context.folder)
                 workspace = context.workspace(create=True)
-                launch, extra = _with_hooks(context, command)
+                launch, extra = prepare_launch(context, command)
                 step = workspace.start_step(
                     command,
                     session=arguments.session,
@@ -75,35 +75,6 @@ def run(context: Context, arguments: Namespace) -> int:
     return status
 
 
-def _with_hooks(context: Context, command: list[str]) -> tuple[list[str], dict[str, str]]:
-    """For a known agent, return the command and the variables that make its calls steps."""
-    if os.path.basename(command[0]) not in _AGENTS:  # the adapters take time to import
-        return command, {}
-    from ambervault.agents import install, launch
-
-    adapter, home = (
-        launch.adapter_for(command),
-        os.fsdecode(context.workspace().settings.tiers.home),
-    )
-    try:
-        hooked = launch.with_hooks(adapter, command, home)
-        if (
-            hooked is None
-            and context.can_ask
-            and context.confirm(f"Install hooks in {adapter.config()}?")
-        ):
-            install.install(adapter)
-            hooked = launch.with_hooks(adapter, command, home)
-    except UsageError as error:
-        context.output.note(error.message)
-        hooked = None
-    if hooked is None:
-        context.output.note(
-            f"This run is one step. `amber hooks install {adapter.name}` makes each call one."
-        )
-    return hooked or (command, {})
-
-
 def _execute(context: Context, command: list[str], extra: dict[str, str], step: Step) -> int:
     environment = {**os.environ, "AMBER_AGENT": "", **extra, "AMBER_SESSION": step.session}
     if os.path.realpath(environment.get("PWD", "/")) != context.folder:
@@ -127,7 +98,7 @@ def _summarise(
     counts["not_captured"] = sum(not file.captured for file in files)
     counts["ambiguous"] = sum(file.attribution == "ambiguous" for file in files)
     if context.output.as_json:
-        context.json(step.info, name=name, **counts)
+        context.json(step.info, name=name, exit_status=step.exit_status, **counts)
         return
     where = f"session {name or step.session}" + (f", step {step.number}" if step.number > 1 else "")
     detail = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in counts.items() if n)
