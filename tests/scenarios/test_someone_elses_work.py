@@ -124,6 +124,15 @@ def test_a_rename_with_an_edit_is_recognised_too(project):
     assert project.read("src/a") == numbered(line25="person")
 
 
+def test_so_is_that_of_a_large_folder_whose_files_all_look_alike(project):
+    project.write({f"src/{n}/f": numbered(line9=str(n)) for n in range(600)})
+    project.agent("mv src lib; sed -i '2s/.*/agent/' lib/*/f")
+    project.sh("sed -i '25s/.*/person/' lib/*/f")
+
+    assert project.undo()["status"] == "complete"
+    assert project.read("src/7/f") == numbered(line9="7", line25="person")
+
+
 def test_a_rename_over_another_file_brings_both_back(project):
     project.write({"a": numbered(), "b": "other\n"})
     project.agent("mv a b")

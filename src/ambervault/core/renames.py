@@ -1,7 +1,7 @@
 """Recognising renames. A scan sees only that one path went and another came."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ambervault.core.changes import Change
@@ -27,12 +27,15 @@ class _Side:
         self.files: dict[str, File] = {}
         self.by_digest: defaultdict[str, list[str]] = defaultdict(list)
         self.by_name: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        self.by_tail: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, path: str, file: File, *, may_differ: bool) -> None:
         self.by_digest[file.sha256].append(path)
         self.by_name[file.sha256, path.rpartition("/")[2]].append(path)
         if may_differ:
             self.files[path] = file
+            for tail in _tails(path):
+                self.by_tail[tail].append(path)
 
 
 class Renames:
@@ -98,6 +101,10 @@ class Renames:
             return self._best(len(equal), ((_shared_tail(path, other), other) for other in equal))
         if not gone and not self._is_created(path):
             return None
+        # Where a whole folder was renamed, the ends of the paths match. That spares a search.
+        alike = next((others.by_tail[t] for t in _tails(path) if t in others.by_tail), [])
+        if len(alike) == 1 and self._similarity(file, others.files[alike[0]]) >= _MIN_SIMILARITY:
+            return alike[0]
         scores = ((self._similarity(file, like), other) for other, like in others.files.items())
         return self._best(
             len(others.files), (pair for pair in scores if pair[0] >= _MIN_SIMILARITY)
@@ -158,6 +165,13 @@ def _stem(path: str) -> str:
 def _with_content(state: object) -> File | None:
     """Empty files are all alike, so they are never paired."""
     return state if isinstance(state, File) and state.size else None
+
+
+def _tails(path: str) -> Iterator[str]:
+    """Yield `a/b/c`, `b/c` and `c`."""
+    while path:
+        yield path
+        path = path.partition("/")[2]
 
 
 def _shared_tail(one: str, other: str) -> int:
