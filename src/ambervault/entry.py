@@ -7,6 +7,8 @@ from ambervault import places
 from ambervault.recorder import wire
 
 _SESSION_KEYS = (b'"conversation_id"', b'"session_id"', b'"sessionID"')
+_INTRODUCTIONS = (b'"SessionStart"', b'"sessionStart"', b'"chat.message"')
+"""A session may be resumed by another process, with other secrets, under another `amber run`."""
 
 
 def main() -> None:
@@ -27,6 +29,8 @@ def main() -> None:
 
 def _through_recorder(client: str, payload: bytes) -> bytes | None:
     """Try the recorder that this session has used before. The recorder checks our guess."""
+    if any(event in payload for event in _INTRODUCTIONS):
+        return None
     for key in _SESSION_KEYS:
         if (start := payload.find(key)) >= 0:
             session = payload[start + len(key) : start + 300].partition(b'"')[2].partition(b'"')[0]

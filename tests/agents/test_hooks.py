@@ -194,6 +194,73 @@ def test_a_secret_in_a_later_sessions_environment_is_masked(project, agent):
     assert "plain-looking" not in project.ledger.read_text()
 
 
+def test_a_resumed_session_brings_its_new_secrets_and_joins_its_new_run(project, agent):
+    end = project.hold("true", "outer")
+    outer = project.json("log", "outer")["session"]["id"]
+    project.env |= {"DB_PASSWORD": "plumtreehorse", "AMBER_SESSION": outer, "AMBER_AGENT": "claude"}
+    agent.send("SessionStart")
+    project.write({"mine": "between calls"})
+    agent.run("echo plumtreehorse > theirs")
+    end()
+
+    assert results(project.undo("outer")) == {"theirs": "removed"}
+    assert "plumtreehorse" not in project.ledger.read_text()
+
+
+def test_a_session_can_be_resumed_where_its_folder_was_moved(project, agent):
+    project.amber("recorder", "stop")
+    agent.cwd = project.root = project.root.rename(project.base / "moved")
+    agent.send("SessionStart")
+
+    agent.run("echo x > x")
+
+    assert agent.known() == {"x": "inferred"}
+
+
+def test_a_repeated_call_is_judged_and_recorded_again(project, agent):
+    agent.before("call")
+    project.amber("session", "freeze", "last")
+    assert "frozen" in denial(agent.before("call"))
+    project.amber("session", "unfreeze", "last")
+
+    agent.run("echo x > x")
+
+    assert agent.known() == {"x": "inferred"}
+
+
+def test_an_edit_that_never_ran_does_not_hide_another_sessions_change(project, agent):
+    agent.before("refused", "Edit", file_path="a")
+    Claude(project, "two").run("rm a")
+    agent.send("PostToolBatch")
+
+    assert results(project.undo("claude-two", status=3)) == {"a": "skipped"}
+
+
+def test_a_prompt_for_one_call_puts_an_open_command_in_doubt_too(project, agent):
+    with agent.call():
+        agent.before("edit", "Edit", file_path="a")
+        agent.send("PermissionRequest", tool_name="Edit", tool_input={"file_path": "a"})
+        project.write({"d/b": "the person's"})
+
+    assert agent.known() == {"d/b": "ambiguous"}
+
+
+def test_every_hard_link_of_a_changed_file_is_seen(project, agent):
+    project.sh("ln a d/link")
+    agent.run("echo x >> a")
+
+    assert agent.known().keys() == {"a", "d/link"}
+
+
+def test_half_a_character_in_a_payload_loses_nothing(project, agent):
+    assert agent.send("UserPromptSubmit", prompt="x\ud83d") is None
+    assert agent.before("1", command="echo \ud83d") is None
+    project.write({"x": "x"})
+    assert agent.send("PostToolUse", tool_use_id="1", tool_response="\ud83d") is None
+
+    assert results(project.undo("--turn", "2")) == {"x": "removed"}
+
+
 def test_cursor_on_payloads_from_its_documentation(project):
     def send(event, client="cursor", **fields):
         common = {

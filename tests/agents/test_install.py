@@ -11,10 +11,14 @@ FILES = {
     "gemini": ".gemini/settings.json",
     "cursor": ".cursor/hooks.json",
 }
+LOOKALIKES = [{"command": "chamber hook stop"}, {"command": "notify; amber hook claude"}]
 THEIRS = {
     "version": 1,
     "theme": "é",
-    "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "mine"}]}], "Empty": []},
+    "hooks": {
+        "PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "mine"}, *LOOKALIKES]}],
+        "Empty": [],
+    },
 }
 
 
@@ -54,7 +58,7 @@ def test_a_plugin_comes_and_goes(project):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("text", ["{ // mine\n}", "[]", '{"hooks": []}'])
+@pytest.mark.parametrize("text", ["{ // mine\n}", "[]", '{"hooks": []}', '{"hooks": {"Stop": {}}}'])
 def test_settings_that_cannot_be_merged_are_left_alone(project, text):
     project.write({"../user/.claude/settings.json": text})
 

@@ -34,7 +34,8 @@ def in_home(variable: str, default: str, name: str) -> str:
 
 def text(source: Payload, *names: str) -> str:
     """Return the first of some fields that holds a string."""
-    return next((source[name] for name in names if isinstance(source.get(name), str)), "")
+    found: str = next((source[name] for name in names if isinstance(source.get(name), str)), "")
+    return found.encode(errors="replace").decode()
 
 
 def mapping(source: Payload, name: str) -> Payload:

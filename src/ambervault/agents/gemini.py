@@ -1,8 +1,7 @@
 """Gemini CLI. It gives a call no id, and does not say which subagent made it."""
 
 import hashlib
-
-import msgspec
+import json
 
 from ambervault.agents.adapter import (
     TIMEOUT_SECONDS,
@@ -46,7 +45,7 @@ def read(payload: Payload) -> Call | None:
         return None
     paths = named_paths(arguments, "file_path") if tool in ("write_file", "replace") else None
     # The person can alter an edit at the prompt, so an edit is known by its path alone.
-    identity = msgspec.json.encode([tool, paths or arguments], order="sorted")
+    identity = json.dumps([tool, paths or arguments], sort_keys=True).encode()
     return Call(
         kind=_KINDS[event],
         session=text(payload, "session_id"),

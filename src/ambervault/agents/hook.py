@@ -1,5 +1,6 @@
 """Answering a hook: in the recorder, and in full when its session has no route to one yet."""
 
+import json
 import os
 import time
 from contextlib import suppress
@@ -26,13 +27,14 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 
 
 def _read(client: str, payload: bytes) -> tuple[Adapter, Call | None]:
-    fields = msgspec.json.decode(payload.decode("utf-8-sig", "replace"), type=dict)
+    # JavaScript can cut a string in mid-character, which only the standard library will read.
+    fields = json.loads(payload.decode("utf-8-sig", "replace"))
     adapter = ADAPTERS[
         "cursor" if "cursor_version" in fields else client
     ]  # it runs Claude's hooks too
     call = adapter.read(fields)
     if call and not call.session:
-        raise msgspec.ValidationError("it names no session")
+        raise ValueError("it names no session")
     return adapter, call
 
 
@@ -44,7 +46,7 @@ def _printed(adapter: Adapter, call: Call, answer: Answer) -> bytes:
 def translate(recorder: Recorder, client: str, route: str, payload: bytes) -> bytes | None:
     try:
         adapter, call = _read(client, payload)
-    except (msgspec.DecodeError, KeyError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
     if call is None:
         return b""
@@ -78,6 +80,8 @@ def _record(client: str, adapter: Adapter, call: Call, payload: bytes) -> bytes:
     durable.make_folder(folder)
     route = b"%s/%s" % (folder, wire.route_name(call.session.encode()).encode())
     began = files.read_small(route + b".root")
+    if call.kind == "start" and began != _UNRECORDED and not os.path.isdir(began):
+        began = b""  # it is resumed where its folder has been moved to
     if began == _UNRECORDED:
         return _printed(adapter, call, Answer())
     try:
@@ -106,6 +110,7 @@ def _record(client: str, adapter: Adapter, call: Call, payload: bytes) -> bytes:
         os.environ.get("AMBER_AGENT") == adapter.name,
         _client_process(adapter),
     )
+    recorder.control(join)
     return recorder.send(client, join, payload)
 
 

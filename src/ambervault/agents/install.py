@@ -12,7 +12,8 @@ from ambervault.agents.adapter import Adapter
 from ambervault.core.errors import UsageError
 from ambervault.system import durable
 
-_OURS = re.compile(r"(?:amber'?|-m ambervault) hook \w+\Z")
+_OURS = re.compile(r"(?:'/[^']*'|[\w@%+=:,./-]+)(?: -P -m ambervault)? hook \w+")
+_DROPPED = object()
 _PLUGIN_MARK = "// Written by Ambervault."
 
 
@@ -90,7 +91,7 @@ def _without_hooks(settings: dict[str, Any]) -> dict[str, Any]:
             return kept if kept or not value else _DROPPED
         if not isinstance(value, dict):
             return value
-        if _OURS.search(str(value.get("command", ""))):
+        if _is_ours(str(value.get("command", ""))):
             return _DROPPED
         inner = pruned(value["hooks"]) if "hooks" in value else None
         return _DROPPED if inner is _DROPPED else value | ({"hooks": inner} if inner else {})
@@ -106,7 +107,12 @@ def _without_hooks(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name != "hooks"}
 
 
-_DROPPED = object()
+def _is_ours(command: str) -> bool:
+    """Recognise the command of this or any other installation, and nothing that only holds it."""
+    if not _OURS.fullmatch(command):
+        return False
+    words = shlex.split(command)
+    return os.path.basename(words[0]) == "amber" or "ambervault" in words
 
 
 def read_text(path: str) -> str:
@@ -120,15 +126,16 @@ def read_text(path: str) -> str:
 def parse_settings(path: str, text: str) -> dict[str, Any]:
     try:
         settings = json.loads(text if text.strip() else "{}")
-        if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
-            raise ValueError("it is not an object with a table of hooks")
+        hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+        if not isinstance(hooks, dict) or any(isinstance(v, dict | str) for v in hooks.values()):
+            raise ValueError("its hooks are not a table of lists")
     except (ValueError, RecursionError) as error:
         raise UsageError(
             "bad_settings",
             f"{path} is not plain JSON ({error}), so it was left as it is.",
             "Mend it, or take its comments out: they would be lost.",
         ) from None
-    return settings
+    return dict(settings)
 
 
 def _formatted(settings: dict[str, Any], old: str) -> str:

@@ -18,6 +18,7 @@ from ambervault.core.events import (
     BaselineCaptured,
     ChangesRecorded,
     PolicyViolated,
+    StepFinished,
 )
 from ambervault.core.focus import Focus
 from ambervault.core.limits import Limits
@@ -62,6 +63,9 @@ def advance(
     focus = _watched(store, watch, scope) if only is None else Focus.around(only)
     scan = Scan(store, scope, focus)
     findings = scan.run()
+    if watch is not None and focus is not None and any(found.linked for found in findings):
+        scan = Scan(store, scope)  # an event names one of a file's hard links, and not the others
+        findings = scan.run()
     repositories = Repositories(store, findings)
     if not scope.fresh and only is None:
         findings = repositories.without_idle_indexes(findings)
@@ -76,7 +80,7 @@ def advance(
     if running:
         changes = _flag_arrivals(store, changes, findings, oldest.started_at)
     store.append(
-        *_change_events(store, running, changes, repositories),
+        *_change_events(store, running, changes, repositories, then),
         *repositories.moves(),
         *then,
         stamps=(
@@ -153,12 +157,19 @@ def _flag_arrivals(
 
 
 def _change_events(
-    store: Store, running: Sequence[StepInfo], changes: list[Change], repositories: Repositories
+    store: Store,
+    running: Sequence[StepInfo],
+    changes: list[Change],
+    repositories: Repositories,
+    then: Sequence[AnyEvent],
 ) -> list[AnyEvent]:
     if not store.index.position.has_baseline:
         return [BaselineCaptured(changes=changes)]
     by_git, changes = repositories.split_work(changes) if running else ([], changes)
-    claims = [_claim(store, step) for step in running]
+    done = {
+        (e.session, e.step) for e in then if type(e) is StepFinished and e.outcome == "finished"
+    }
+    claims = [_claim(store, step, (step.session, step.step) in done) for step in running]
     decisions = {step.id: step.decision for step in running}
     policy = store.index.position.policy
     recorded: list[AnyEvent] = []
@@ -179,10 +190,10 @@ def _change_events(
     return recorded
 
 
-def _claim(store: Store, step: StepInfo) -> Claim:
+def _claim(store: Store, step: StepInfo, succeeded: bool) -> Claim:
     beacon = store.layout.beacon(step.session, step.step)
     in_doubt = Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon)
-    return Claim(step.id, step.tool.declared if step.tool else None, in_doubt)
+    return Claim(step.id, step.tool.declared if step.tool else None, in_doubt, succeeded)
 
 
 def _grouped(

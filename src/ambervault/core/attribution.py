@@ -15,17 +15,20 @@ class Claim(NamedTuple):
     """The only paths that it may write, or None if it may write any."""
     in_doubt: bool
     """It was interactive, spanned a permission prompt or lost its owner."""
+    succeeded: bool
+    """It has just reported that it did its work."""
 
 
 def attribute(change: Change, claims: Sequence[Claim]) -> tuple[Attribution, tuple[StepId, ...]]:
     """Return a change's attribution, and the steps that may have made it."""
     named = [claim for claim in claims if _names(claim, change)]
-    sessions = {claim.step.session for claim in named}
+    # An edit that is known to have been made outweighs another session's command.
+    sessions = {claim.step.session for claim in named if claim.succeeded}
     able = [
         claim
         for claim in claims
         if claim in named
-        or (claim.declared is None and (not named or claim.step.session in sessions))
+        or (claim.declared is None and (not sessions or claim.step.session in sessions))
     ]
     steps = tuple(claim.step for claim in able)
     if not able:

@@ -88,8 +88,6 @@ class Recorder:
     def _join(self, join: Join) -> None:
         self._settings.secrets |= frozenset(join.secrets)
         route = wire.route_name(join.session.encode())
-        if self.knows(route):
-            return
         with self._workspace.lock() as locked:
             history = locked.store.history
             outer = history.starting_with(join.within) if join.within else []
@@ -100,11 +98,18 @@ class Recorder:
             for step in history.running() if outer and join.takes_over else ():
                 if step.session == session.id and step.tool is None:
                     steps.finish_step(locked.store, step.id, "finished")
-        self._conversations[route] = conversation = Conversation(self._workspace.lock, session.id)
+        conversation = self._conversations.get(route)
+        if conversation is None or conversation.session != session.id:
+            if conversation:
+                conversation.settle()
+            conversation = self._conversations[route] = Conversation(
+                self._workspace.lock, session.id
+            )
         if join.pid:
             with suppress(OSError):  # it has ended already
                 marks.put_on(join.pid, mark_of(self._settings.tiers, session.id))
-                self.clients[os.pidfd_open(join.pid)] = conversation
+                if conversation not in self.clients.values():
+                    self.clients[os.pidfd_open(join.pid)] = conversation
 
     def client_ended(self, fd: int) -> None:
         os.close(fd)

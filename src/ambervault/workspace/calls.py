@@ -110,34 +110,29 @@ class Conversation:
         return Answer(notice=notice)
 
     def _before(self, call: Call) -> Answer:
-        if again := self._open.get(call.id):
-            again.depth += 1
-            return Answer()
         with self._lock() as locked:
             session = locked.store.history.session(self.session)
             with locked.request("run", session.id):
                 locked.require_at_work(session)
                 mandate, declared = _permit(locked, session, call)
+            if again := self._open.get(call.id):
+                if locked.store.history.step(again.step).outcome == "running":
+                    again.depth += 1
+                    return _answer(mandate)
+                again.beacon.release()  # a freeze has closed it
             use = ToolUse(call.tool[:200], declared)
-            opened = self._open[call.id] = _Open(
+            self._open[call.id] = _Open(
                 call, *locked.open_step(session.id, mandate, None, tool=use)
             )
         if mandate.verdict.effect == "ask":
-            opened.beacon.raise_flag()
-            return Answer("ask", f"{mandate.verdict.reason} ({mandate.verdict.rule})")
-        return Answer()
+            self._prompted(call)
+        return _answer(mandate)
 
     def _prompted(self, call: Call) -> None:
-        """A person who is being asked is at the keyboard. The event may not say which call."""
-        alike = [
-            o
-            for o in self._open.values()
-            if (o.call.tool, o.call.text, o.call.paths) == (call.tool, call.text, call.paths)
-        ]
-        for opened in (
-            [self._open[call.id]] if call.id in self._open else alike or self._open.values()
-        ):
-            opened.beacon.raise_flag()
+        """A person who is being asked may edit the call's files, or any that a command claims."""
+        for opened in self._open.values():
+            if not call.tool or opened.call.paths in (None, call.paths):
+                opened.beacon.raise_flag()
 
     def _after(self, call: Call) -> None:
         if opened := self._open.get(call.id):
@@ -160,6 +155,11 @@ class Conversation:
                 steps.finish_step(locked.store, opened.step, outcome)
         finally:
             opened.beacon.release()
+
+
+def _answer(mandate: Mandate) -> Answer:
+    effect, rule, reason, _ = mandate.verdict
+    return Answer("ask", f"{reason} ({rule})") if effect == "ask" else Answer()
 
 
 def _permit(
