@@ -5,7 +5,16 @@ import statistics
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.harness import AMBER, disk_megabytes, environment, fresh, table, target, timed
+from benchmarks.harness import (
+    AMBER,
+    disk_megabytes,
+    environment,
+    fresh,
+    stand_alone,
+    table,
+    target,
+    timed,
+)
 
 ROUNDS = {"pip": 5, "django": 5, "linux": 2}
 EDITED = {"pip": "pip/__init__.py", "django": "django/__init__.py", "linux": "Makefile"}
@@ -64,7 +73,7 @@ def everyday(name):
 def huge_file():
     """Return the peak memory over capturing, changing and restoring a 2 GB file."""
     tree, env = fresh("huge"), environment()
-    (tree / ".git").mkdir()
+    stand_alone(tree)
     Path(env["AMBER_HOME"]).mkdir()
     Path(env["AMBER_HOME"], "config.toml").write_text("[limits]\nfile_bytes = 4_000_000_000\n")
     with open(tree / "huge", "wb") as file:

@@ -30,6 +30,12 @@ def fresh(name):
     return folder
 
 
+def stand_alone(folder):
+    """Keep a folder from being taken for part of an enclosing checkout."""
+    (folder / ".git").mkdir(exist_ok=True)
+    (folder / ".git/HEAD").write_text("ref: refs/heads/main\n")
+
+
 def environment():
     """Return an environment with a home folder and a vault of its own."""
     home = fresh("home")

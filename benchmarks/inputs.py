@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from benchmarks.harness import WORK
+from benchmarks.harness import WORK, stand_alone
 
 WHEELS = {"pip": "pip==26.3.1", "django": "django==5.2.20"}
 
@@ -19,8 +19,7 @@ def tree(name):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=WORK) as download:
             (_wheel if name in WHEELS else _linux)(name, Path(download)).rename(folder)
-    # An empty repository stops every tool from taking an enclosing checkout for the workspace.
-    (folder / ".git").mkdir(exist_ok=True)
+    stand_alone(folder)
     return folder
 
 

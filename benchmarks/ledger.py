@@ -12,7 +12,16 @@ from ambervault.core import events
 from ambervault.core.changes import Change, StepId
 from ambervault.core.states import file_of
 from ambervault.store.objects import Batch
-from benchmarks.harness import AMBER, environment, fresh, median_seconds, table, target, timed
+from benchmarks.harness import (
+    AMBER,
+    environment,
+    fresh,
+    median_seconds,
+    stand_alone,
+    table,
+    target,
+    timed,
+)
 
 EVENTS = 1_000_000
 STEPS_IN_A_SESSION = 25
@@ -24,7 +33,7 @@ class Bench:
 
     def __init__(self):
         self.folder, self.env = fresh("project"), environment()
-        (self.folder / ".git").mkdir()
+        stand_alone(self.folder)
         for number in range(FILES):
             path = self.folder / f"src/m{number // 20}/f{number}.py"
             path.parent.mkdir(parents=True, exist_ok=True)

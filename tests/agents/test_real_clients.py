@@ -43,6 +43,7 @@ def codex(project):
                 check_for_update_on_startup = false
                 analytics.enabled = false
                 features.plugins = false
+                sandbox_workspace_write.exclude_slash_tmp = true
                 [model_providers.mock]
                 name = "mock"
                 base_url = "{URL}/v1"

@@ -77,6 +77,13 @@ def test_home_and_root_are_refused(project):
         assert project.json("-C", folder, "run", "--", "true", status=125)["error"] == "too_wide"
 
 
+def test_an_empty_git_folder_above_is_no_repository(project):
+    (project.base / ".git").mkdir()
+    project.agent("true")
+
+    assert project.json("status")["root"] == str(project.root)
+
+
 def test_a_dotfiles_repository_does_not_make_home_the_workspace(project):
     project.sh("git init -q $HOME; mkdir $HOME/work")
     work = f"{project.env['HOME']}/work"

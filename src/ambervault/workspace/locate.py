@@ -84,7 +84,7 @@ def _claims(layout: Layout, folder: Binding) -> bool:
 
 def new_root(start: bytes, settings: Settings) -> bytes:
     """Choose the folder to record, and refuse one that should not be."""
-    root = next((folder for folder in _upwards(start) if files.lstat(folder + b"/.git")), start)
+    root = next((folder for folder in _upwards(start) if _is_repository(folder)), start)
     if (
         root == settings.user_home
     ):  # a repository of dotfiles does not make all below it one project
@@ -103,6 +103,11 @@ def new_root(start: bytes, settings: Settings) -> bytes:
                 "Set AMBER_HOME and AMBER_VAULT to folders outside the workspace.",
             )
     return root
+
+
+def _is_repository(folder: bytes) -> bool:
+    """An empty `.git` is none. Sandboxes make those as mount points, even in /tmp."""
+    return any(files.read_small(folder + name, 1) for name in (b"/.git/HEAD", b"/.git"))
 
 
 def _contains(outer: bytes, inner: bytes) -> bool:
