@@ -115,14 +115,16 @@ class Scan:
         start = len(self._findings)
         after: State
         try:
-            with files.opened(name, files.FOLDER, at=at) as fd:
-                try:
-                    return self._enter(fd, path, stamp, before)
-                except _Skip as skip:
-                    mark = _folder_mark(stamp)
-                    if skip.reason == "over_budget":
-                        mark += f":{_fingerprint(fd, paths.depth(path)) % 2**64:x}"
-                    after = Unknown(skip.reason, mark)
+            fd = os.open(name, files.FOLDER, dir_fd=at)
+            try:
+                return self._enter(fd, path, stamp, before)
+            except _Skip as skip:
+                mark = _folder_mark(stamp)
+                if skip.reason == "over_budget":
+                    mark += f":{_fingerprint(fd, paths.depth(path)) % 2**64:x}"
+                after = Unknown(skip.reason, mark)
+            finally:
+                os.close(fd)
         except OSError as error:
             if error.errno == errno.ENOENT:
                 after = ABSENT

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
-from ambervault.core.selection import StepNumber
+from ambervault.core.undo_request import StepNumber
 
 
 def count(text: str) -> int:

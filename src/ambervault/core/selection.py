@@ -2,33 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Literal
 
 from ambervault.core import git, paths
 from ambervault.core.changes import RecordedChange, StepId
 from ambervault.core.renames import Renames
 from ambervault.core.reversal import Contents
-from ambervault.core.states import Record
-
-StepNumber = int | Literal["last"]
+from ambervault.core.undo_request import UndoRequest
 
 _AMBIGUOUS = "someone else may have made it; --include-ambiguous undoes it"
 _CHECKOUT = "git brought it from another commit"
-
-
-class UndoRequest(Record, frozen=True, kw_only=True):
-    """What to undo. Paths are workspace-relative, and a folder stands for all below it."""
-
-    session: str = "last"
-    step: StepNumber | None = None
-    from_step: StepNumber | None = None
-    turn: StepNumber | None = None
-    paths: tuple[str, ...] = ()
-    overwrite: tuple[str, ...] = ()
-    atomic: bool = False
-    include_ambiguous: bool = False
-    include_ungated: bool = False
-    any_branch: bool = False
 
 
 class Selection:

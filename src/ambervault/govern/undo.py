@@ -17,9 +17,10 @@ from ambervault.core.leases import Holder
 from ambervault.core.limits import Limits
 from ambervault.core.results import PathResult, Status
 from ambervault.core.reversal import Contents
-from ambervault.core.selection import Selection, UndoRequest
+from ambervault.core.selection import Selection
 from ambervault.core.states import Record, State, Unknown
 from ambervault.core.undo import Draft, plan_undo
+from ambervault.core.undo_request import UndoRequest
 from ambervault.govern.decisions import BY_AUTHORITY, Mandate
 from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.store import lookup

@@ -1,7 +1,7 @@
 """Turning the names that people give for sessions and steps into the records themselves."""
 
 from ambervault.core.errors import AmberError, UsageError
-from ambervault.core.selection import StepNumber
+from ambervault.core.undo_request import StepNumber
 from ambervault.store.history import History, SessionInfo, StepInfo
 
 

@@ -100,7 +100,8 @@ class Store:
                     self.rebound = written
             self.index.position.head = self.ledger.head(self.end)
         self.tree.restamp(stamps)
-        self.index.commit()
+        if events or self.tree.is_dirty:
+            self.index.commit()
 
     def events(self, session: str | None, after: int, limit: int) -> list[AnyEvent]:
         """Return the next events, or the next that concern a session."""
@@ -139,7 +140,9 @@ class Store:
         batch.publish()
         self.ledger.settle(self.end)
         self.index.position.head = self.ledger.head(self.end)
-        self.append(*([GapRecorded(reason="torn_write", evidence=evidence)] if torn else []))
+        self.index.commit()
+        if torn:
+            self.append(GapRecorded(reason="torn_write", evidence=evidence))
 
     def _replay(self) -> None:
         seen = self.end

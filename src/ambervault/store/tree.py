@@ -110,6 +110,10 @@ class Tree:
                 entries[name] = (entries[name][0], stamp)
                 self._dirty.add(folder)
 
+    @property
+    def is_dirty(self) -> bool:
+        return bool(self._dirty)
+
     def flush(self) -> None:
         folders = [(folder, self._cache[folder]) for folder in sorted(self._dirty)]
         self._db.executemany(

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from ambervault.system import files, locks
+from ambervault.system import files, locks, workers
 
 _F_SETOWN_EX = 15
 _F_OWNER_TID = 0
@@ -48,6 +48,7 @@ class Guard:
             self._drop()
         if self._fd is None:
             self._fd = os.open(self._path, files.READ)
+            workers.lockless.add(self._fd)
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -67,6 +68,7 @@ class Guard:
             self._let_writer_in()
             with suppress(OSError):  # this is for forked children's copies; closing does the rest
                 fcntl.flock(self._fd, fcntl.LOCK_UN)
+            workers.lockless.discard(self._fd)
             os.close(self._fd)
             self._fd = None
 

@@ -21,6 +21,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 Report = Callable[[int], None]
 
+lockless: set[int] = set()
+"""Descriptors of ours that are known to carry no POSIX lock."""
+
 _SERVE = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
     "from ambervault.system.workers import serve;"
@@ -98,7 +101,7 @@ def may_have_open(inode: int) -> bool:
         return True
     for name in os.listdir("/proc/self/fd"):
         try:
-            if os.fstat(int(name)).st_ino == inode:
+            if int(name) not in lockless and os.fstat(int(name)).st_ino == inode:
                 return True
         except OSError as error:
             if error.errno != errno.EBADF:  # the listing's own descriptor

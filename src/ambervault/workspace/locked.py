@@ -168,11 +168,12 @@ class LockedWorkspace:
         info = self.store.history.session(session)
         label = mandate.verdict.subject
         if not self._has_baseline:
+            seen = self.store.end
             steps.take_baseline(self.store, info.limits, fresh=False, progress=progress)
-            # The baseline may have found secrets that were not known a moment ago.
-            del self.scrubber
-            label = self.scrubber.mask_known(label)
-            mandate = mandate._replace(verdict=mandate.verdict._replace(subject=label))
+            if self.store.end != seen:  # it may have found secrets that were not known before
+                del self.scrubber
+                label = self.scrubber.mask_known(label)
+                mandate = mandate._replace(verdict=mandate.verdict._replace(subject=label))
         decision = decisions.decide(self.store, session, mandate)
         return steps.open_step(self.store, info, label, decision, patch, tool)
 

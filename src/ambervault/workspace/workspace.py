@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
 from ambervault.core.events import Sealed, UndoProposed, WorkspaceBound
-from ambervault.core.reversal import Contents
-from ambervault.core.selection import StepNumber, UndoRequest
+from ambervault.core.undo_request import StepNumber, UndoRequest
 from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
 from ambervault.store.layout import Layout
 from ambervault.workspace import locate
 from ambervault.workspace.access import Access, system_errors
-from ambervault.workspace.audit import Audit
-from ambervault.workspace.governance import Governance
 from ambervault.workspace.locked import Label, LockedWorkspace
-from ambervault.workspace.patches import Patches
 from ambervault.workspace.session import Session
 from ambervault.workspace.settings import Settings, StrPath, real_path
 from ambervault.workspace.status import Status, read_status
@@ -36,7 +32,10 @@ if TYPE_CHECKING:
     from ambervault.govern.undo import UndoPlan, UndoResult
     from ambervault.store.history import SessionInfo, StepInfo
     from ambervault.store.store import Watch
+    from ambervault.workspace.audit import Audit
     from ambervault.workspace.files import Files
+    from ambervault.workspace.governance import Governance
+    from ambervault.workspace.patches import Patches
 
 
 class UndoOptions(TypedDict, total=False):
@@ -67,9 +66,6 @@ class Workspace:
             Layout(settings.tiers, self.id), location.root, settings, read_damaged
         )
         self._objects = self._access.keeper.objects
-        self.patches = Patches(self.lock)
-        self.governance = Governance(self.lock)
-        self.audit = Audit(self.lock, self._objects)
 
     @classmethod
     def open(
@@ -110,6 +106,26 @@ class Workspace:
     def damage(self) -> IntegrityError | None:
         """With `read_damaged`: what is wrong with the record that was last read."""
         return self._access.damage
+
+    # Each part is imported on first use, since most commands need one at most.
+
+    @cached_property
+    def patches(self) -> Patches:
+        from ambervault.workspace.patches import Patches
+
+        return Patches(self.lock)
+
+    @cached_property
+    def governance(self) -> Governance:
+        from ambervault.workspace.governance import Governance
+
+        return Governance(self.lock)
+
+    @cached_property
+    def audit(self) -> Audit:
+        from ambervault.workspace.audit import Audit
+
+        return Audit(self.lock, self._objects)
 
     @cached_property
     def files(self) -> Files:
@@ -302,6 +318,7 @@ class Workspace:
         reveal: bool = False,
     ) -> Iterator[FileDiff]:
         """Yield what a session did to each path. Secrets are masked unless `reveal` is set."""
+        from ambervault.core.reversal import Contents
         from ambervault.evidence.diffs import Differ
 
         only = set(self._all_relative(paths))
