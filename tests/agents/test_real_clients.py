@@ -100,6 +100,8 @@ def project(project):
     tools = project.base / "tools"
     tools.mkdir()
     (tools / "node").symlink_to(shutil.which("node"))
+    (project.base / "tmp").mkdir()
+    project.env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(project.base / "tmp"))
     project.env["PATH"] = f"{CLIENTS}/node_modules/.bin:{tools}:/usr/bin:/bin"
     assert (CLIENTS / "node_modules/.bin/claude").exists(), "run `make clients`"
     project.write({"a": numbered(), "docs/guide": "g", ".gitignore": ".env\n"})

@@ -43,6 +43,12 @@ def mapping(source: Payload, name: str) -> Payload:
     return value if isinstance(value, dict) else {}
 
 
+def tool_event(payload: Payload) -> tuple[str, str, Payload]:
+    """Return the event, the tool and its arguments, which four clients name alike."""
+    event, tool = text(payload, "hook_event_name"), text(payload, "tool_name")
+    return event, tool, mapping(payload, "tool_input")
+
+
 def named_paths(arguments: Payload, *names: str) -> tuple[str, ...] | None:
     """Return the path that an edit tool names. If it names none, it may write anything."""
     return (path,) if (path := text(arguments, *names)) else None

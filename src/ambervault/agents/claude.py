@@ -6,9 +6,9 @@ from ambervault.agents.adapter import (
     Payload,
     Reply,
     in_home,
-    mapping,
     named_paths,
     text,
+    tool_event,
 )
 from ambervault.workspace.calls import Answer, Call, CallKind
 
@@ -30,11 +30,7 @@ _NOT_WRITING |= {"AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "T
 
 
 def read(payload: Payload) -> Call | None:
-    event, tool, arguments = (
-        text(payload, "hook_event_name"),
-        text(payload, "tool_name"),
-        mapping(payload, "tool_input"),
-    )
+    event, tool, arguments = tool_event(payload)
     if event not in KINDS:
         return None
     paths = named_paths(arguments, "file_path", "notebook_path") if tool in _EDITING else None

@@ -7,9 +7,9 @@ from ambervault.agents.adapter import (
     Adapter,
     Payload,
     Reply,
-    mapping,
     named_paths,
     text,
+    tool_event,
 )
 from ambervault.workspace.calls import Answer, Call, CallKind
 
@@ -25,11 +25,7 @@ _KINDS: dict[str, CallKind] = {
 
 
 def read(payload: Payload) -> Call | None:
-    event, tool, arguments = (
-        text(payload, "hook_event_name"),
-        text(payload, "tool_name"),
-        mapping(payload, "tool_input"),
-    )
+    event, tool, arguments = tool_event(payload)
     if event not in _KINDS:
         return None
     roots = payload.get("workspace_roots")

@@ -12,6 +12,7 @@ from ambervault.agents.adapter import (
     mapping,
     named_paths,
     text,
+    tool_event,
 )
 from ambervault.workspace.calls import Answer, Call, CallKind
 
@@ -36,11 +37,7 @@ _NOT_WRITING |= {"google_web_search", "write_todos", "ask_user", "invoke_agent",
 
 
 def read(payload: Payload) -> Call | None:
-    event, tool, arguments = (
-        text(payload, "hook_event_name"),
-        text(payload, "tool_name"),
-        mapping(payload, "tool_input"),
-    )
+    event, tool, arguments = tool_event(payload)
     if event not in _KINDS:
         return None
     paths = named_paths(arguments, "file_path") if tool in ("write_file", "replace") else None
