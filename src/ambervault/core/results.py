@@ -7,6 +7,8 @@ from ambervault.core.states import Record
 Result = Literal["restored", "merged", "removed", "conflict", "skipped", "unrecoverable"]
 Status = Literal["complete", "partial", "nothing"]
 
+RACED = "it changed just before the write"
+
 
 class PathResult(Record, frozen=True, omit_defaults=False):
     path: str

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 
 from ambervault.capture import native
 from ambervault.capture.reader import read_path
+from ambervault.core.results import RACED
 from ambervault.core.reversal import ConflictError
 from ambervault.core.states import Database, same, same_content
 from ambervault.store.objects import Batch, Objects, damaged
@@ -36,7 +37,7 @@ def restore(objects: Objects, path: bytes, expected: Database, new: Database) ->
     if os.path.realpath(path) != path or not same(
         read_path(path, expected.size, batch, None), expected
     ):
-        raise ConflictError("it changed just before the write")
+        raise ConflictError(RACED)
     batch.publish()
     locked = False
 
@@ -46,7 +47,7 @@ def restore(objects: Objects, path: bytes, expected: Database, new: Database) ->
             raise ConflictError(BUSY)
         # The first page is copied, so the write lock is held, and nothing is committed yet.
         if not locked and native.unit_version(path) != version:
-            raise ConflictError("it changed just before the write")
+            raise ConflictError(RACED)
         locked = True
 
     if not same_content(expected, new):

@@ -11,13 +11,13 @@ from ambervault.core.changes import Change, StepId, plan_digest
 from ambervault.core.errors import AmberError, IntegrityError, RefusedError, stale
 from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPrepared, Write
 from ambervault.core.leases import Holder, check_fence
-from ambervault.core.results import PathResult
+from ambervault.core.results import RACED, PathResult
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
 from ambervault.govern import custody, databases, decisions
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.live import Sight, look
 from ambervault.govern.recovery import roll_back
-from ambervault.govern.writer import OPEN_FOR_WRITING, RACED, Writer
+from ambervault.govern.writer import OPEN_FOR_WRITING, Writer
 from ambervault.store import identity
 from ambervault.store.ledger import now
 from ambervault.store.objects import Batch

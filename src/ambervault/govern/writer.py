@@ -11,7 +11,7 @@ from ambervault.capture import native
 from ambervault.core import paths
 from ambervault.core.errors import IntegrityError
 from ambervault.core.events import Write
-from ambervault.core.results import PathResult
+from ambervault.core.results import RACED, PathResult
 from ambervault.core.reversal import ConflictError
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, same
 from ambervault.govern import databases
@@ -21,7 +21,6 @@ from ambervault.store.store import Store
 from ambervault.system import durable, files, handles, workers
 from ambervault.system.handles import Handles, Place
 
-RACED = "it changed just before the write"
 CHANGED_AFTER = "it changed just after the write"
 OPEN_FOR_WRITING = "it is open for writing"
 

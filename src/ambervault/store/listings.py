@@ -54,11 +54,6 @@ def lengthen(objects: Objects, event: AnyEvent, skip: Container[str] = ()) -> An
     return msgspec.structs.replace(event, **loaded) if loaded else event
 
 
-def stored_in(event: AnyEvent) -> list[Stored]:
-    values = (getattr(event, name) for name in storable_fields(type(event)))
-    return [value for value in values if isinstance(value, Stored)]
-
-
 def load_list(objects: Objects, value: list[Item] | Stored, kind: type[Item]) -> list[Item]:
     if not isinstance(value, Stored):
         return value

@@ -72,22 +72,21 @@ def find_steps(
     if sum(choice is not None for choice in (step, from_step, turn)) > 1:
         raise UsageError("usage", "Steps were chosen in several ways.", "Give one of them.")
     if turn is not None:
-        number = session.turns if turn == "last" else turn
-        if not 1 <= number <= session.turns:
-            raise AmberError(
-                "unknown_turn",
-                f"Session {session.title} has no turn {turn}.",
-                f"`amber log {session.id}` lists its {session.turns}.",
-            )
+        number = _numbered(session, "turn", turn, session.turns)
         return [found for found in history.steps(session.id) if found.turn == number]
     given = from_step if step is None else step
     if given is None:
         return history.steps(session.id)
-    number = session.steps if given == "last" else given
-    if not 1 <= number <= session.steps:
-        raise AmberError(
-            "unknown_step",
-            f"Session {session.title} has no step {given}.",
-            f"`amber log {session.id}` lists its {session.steps}.",
-        )
+    number = _numbered(session, "step", given, session.steps)
     return history.steps(session.id, number, session.steps if step is None else number)
+
+
+def _numbered(session: SessionInfo, what: str, given: StepNumber, count: int) -> int:
+    number = count if given == "last" else given
+    if not 1 <= number <= count:
+        raise AmberError(
+            f"unknown_{what}",
+            f"Session {session.title} has no {what} {given}.",
+            f"`amber log {session.id}` lists its {count}.",
+        )
+    return number
