@@ -32,3 +32,8 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.stop_recorders()
+
+
+@pytest.fixture(params=["gate", "scan"])
+def both_ways(project, request):
+    project.gate = request.param == "gate"

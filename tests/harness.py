@@ -67,7 +67,8 @@ def reasons(report):
 
 
 class Project:
-    def __init__(self, base):
+    def __init__(self, base, gate=True):
+        self.gate = gate
         self.base = Path(base)
         self.root = self.base / "project"
         self.home = self.base / "state"
@@ -84,6 +85,10 @@ class Project:
             **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }
+
+    @property
+    def by_command(self):
+        return "traced" if self.gate else "inferred"
 
     def __truediv__(self, name):
         return self.root / name
@@ -118,8 +123,14 @@ class Project:
     def commit_all(self):
         self.sh("git init -q -b main; git add -A; git commit -qm start")
 
+    def command(self, words):
+        words = [os.fspath(word) for word in words]
+        if not self.gate and "run" in words[:4] and "--" in words:
+            words.insert(words.index("run") + 1, "--no-gate")
+        return [*AMBER, *words]
+
     def amber(self, *words, status=0, input=b"", **options):
-        command = [*AMBER, *map(os.fspath, words)]
+        command = self.command(words)
         done = subprocess.run(command, input=input, capture_output=True, **self._options(options))
         assert b"Traceback" not in done.stderr
         assert done.returncode == status, (done.returncode, done.stdout, done.stderr)
@@ -127,7 +138,7 @@ class Project:
 
     def start(self, *words, **options):
         options.setdefault("stdin", subprocess.DEVNULL)
-        return subprocess.Popen([*AMBER, *words], **self._options(options))
+        return subprocess.Popen(self.command(words), **self._options(options))
 
     def json(self, *words, **options):
         return json.loads(self.amber("--json", *words, **options).stdout)
@@ -155,6 +166,13 @@ class Project:
             process.wait()
 
         return end
+
+    def duet(self, session="s", *flags):
+        return Duet(self, session, flags)
+
+    def known(self, session="last"):
+        """Return how each path of a session is known to be its work."""
+        return {f["path"]: f["attribution"] for f in self.json("report", session)["files"]}
 
     def undo(self, *words, status=0):
         return self.json("-C", self.root, "undo", "--yes", *words, status=status)
@@ -230,6 +248,29 @@ class Project:
         path = self.object(content)
         path.chmod(0o600)
         path.write_bytes(b"rot" + path.read_bytes()[3:])
+
+
+class Duet:
+    """One running command that does each thing when told, so that a person can act between."""
+
+    def __init__(self, project, session, flags):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        self.process = project.start("run", "--session", session, *flags, "--", "sh", **pipes)
+        self(":")
+
+    def __call__(self, script, pause=0.05):
+        """Return the script's status."""
+        self.process.stdin.write(f"{{ {script}\n}} >&2; echo $?\n".encode())
+        status = int(self.process.stdout.readline())
+        time.sleep(pause)
+        return status
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.stdin.close()
+        self.process.wait()
 
 
 def digest(content):

@@ -7,9 +7,13 @@ import subprocess
 import termios
 import time
 
+from tests.harness import AMBER
+
 
 class Terminal:
     def __init__(self, project, command, **env):
+        if command[: len(AMBER)] == AMBER:
+            command = project.command(command[len(AMBER) :])
         self._master, slave = os.openpty()
         self.screen = ""
         self._seen = 0

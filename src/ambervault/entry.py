@@ -35,7 +35,6 @@ def _through_recorder(client: str, payload: bytes) -> bytes | None:
         if (start := payload.find(key)) >= 0:
             session = payload[start + len(key) : start + 300].partition(b'"')[2].partition(b'"')[0]
             route = wire.route_name(session)
-            return wire.ask(
-                places.home(), route, wire.stamp(places.vault()), client, route, payload
-            )
+            name = os.environ.get("AMBER_RECORDER") or route
+            return wire.ask(places.home(), name, wire.stamp(places.vault()), client, route, payload)
     return None

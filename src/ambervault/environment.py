@@ -35,10 +35,32 @@ def default_settings(limits: Limits | None = None) -> Settings:
         owner=_user_name(),
         limits=limits,
         user_home=os.path.expanduser("~"),
+        exempt=_exempt_places(),
         secrets=secrets_in_environment(os.environb.items()),
         umask=_umask(),
         within_session=os.environ.get("AMBER_SESSION"),
     )
+
+
+def _exempt_places() -> list[str]:
+    def folder(variable: str, default: str) -> str:
+        chosen = os.environ.get(variable, "")
+        return chosen if os.path.isabs(chosen) else default
+
+    cargo, go = folder("CARGO_HOME", "~/.cargo"), folder("GOPATH", "~/go")
+    return [
+        *("/tmp", "/var/tmp", folder("TMPDIR", "/tmp"), folder("XDG_RUNTIME_DIR", "/tmp")),
+        *("~/.cache", folder("XDG_CACHE_HOME", "~/.cache"), folder("npm_config_cache", "~/.npm")),
+        *(f"{cargo}/{name}" for name in ("registry", "git", ".package-cache*", ".global-cache*")),
+        *(f"{go}/pkg", "~/.gradle/caches", "~/.gradle/daemon", "~/.m2/repository", "~/.ccache"),
+        *("~/.bun/install/cache", "~/.yarn/berry/cache", "~/.local/share/pnpm/store"),
+        *(folder("CLAUDE_CONFIG_DIR", "~/.claude"), "~/.claude.json*"),
+        *("~/.local/share/claude", "~/.local/state/claude", "~/.cursor", "~/.config/cursor"),
+        *(folder("CODEX_HOME", "~/.codex"), folder("GEMINI_CLI_HOME", "~") + "/.gemini"),
+        folder("XDG_CONFIG_HOME", "~/.config") + "/opencode",
+        folder("XDG_DATA_HOME", "~/.local/share") + "/opencode",
+        folder("XDG_STATE_HOME", "~/.local/state") + "/opencode",
+    ]
 
 
 def _umask() -> int:

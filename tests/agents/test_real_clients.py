@@ -125,16 +125,20 @@ def drive(project, command, actions=()):
 
 @pytest.mark.parametrize(
     ("client", "way"),
-    [(client, "install") for client in (claude, codex, gemini, opencode)]
-    + [(client, "run") for client in (claude, opencode)],
+    [
+        (client, way)
+        for client in (claude, codex, gemini, opencode)
+        for way in ("install", "gate", "confine" if client is claude else "no-gate")
+    ],
 )
 def test_an_agents_work_is_undone_and_the_persons_stays(project, client, way):
     command, write, shell = client(project)
     project.policy('[[rule]]\neffect = "deny"\ncommands = ["touch"]\nreason = "NO TOUCHING"')
-    if way == "install":
+    project.write({"../user/.claude/made": ""})
+    if way == "install" or client in (codex, gemini):
         project.amber("hooks", "install", client.__name__)
-    else:
-        command = [AMBER, "run", "--", *command]
+    if way != "install":
+        command = [AMBER, "run", *[f"--{way}"] * (way != "gate"), "--", *command]
     tiers = " ".join(f"{name}={project.env[name]}" for name in ("AMBER_HOME", "AMBER_VAULT"))
     before = project.snapshot(skip=[".git"])
     actions = [
@@ -149,12 +153,15 @@ def test_an_agents_work_is_undone_and_the_persons_stays(project, client, way):
     requests = drive(project, command, actions)
 
     assert "NO TOUCHING" in requests[-1], project.output
-    assert client is codex or "an agent cannot undo" in requests[-1]  # whose sandbox is in the way
+    is_sandboxed = client is codex or way == "confine"
+    assert is_sandboxed or "an agent cannot undo" in requests[-1]
     log = project.json("log")
     assert [model.TASK in turn["prompt"] for turn in log["turns"]] == [True]
     assert [step["outcome"] for step in log["steps"] if step["tool"]][:2] == ["finished"] * 2
     known = {file["path"]: file["attribution"] for file in project.json("diff")["files"]}
-    assert (known["new/file"], known["a"]) == ("declared", "inferred")
+    expected = ("traced",) * 2 if way in ("gate", "confine") else ("declared", "inferred")
+    assert (known["new/file"], known["a"]) == expected
+    assert not [path for path in known if path.startswith("/")], "its own state is exempt"
     assert project.undo("--turn", "1")["status"] == "complete"
     assert project.snapshot(skip=[".git"]) == before | {
         "a": ("file", 0o644, numbered(line25="person").encode()),

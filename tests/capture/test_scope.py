@@ -56,6 +56,7 @@ def test_only_the_ignored_folder_that_is_over_budget_is_skipped(project, rules):
 
 
 def test_a_change_deep_in_a_folder_over_budget_is_named(project):
+    project.gate = False
     project.limit(ignored_folder_files=3)
     project.write({".gitignore": "data", "data/deep/x": "x"} | {f"data/{n}": "" for n in range(5)})
     project.agent("echo y >> data/deep/x")

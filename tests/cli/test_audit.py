@@ -48,7 +48,7 @@ def test_the_report_has_files_commands_violations_and_gaps(busy):
     report = busy.json("report", "s")
 
     files = {file["path"]: (file["attribution"], file["undone"]) for file in report["files"]}
-    assert (len(files), files["a"], files["xaa"]) == (21, ("gated", "no"), ("inferred", "yes"))
+    assert (len(files), files["a"], files["xaa"]) == (21, ("gated", "no"), ("traced", "yes"))
     assert [step["outcome"] for step in report["commands"]] == ["finished", "committed", "lost"]
     assert [violation["reason"] for violation in report["violations"]] == [
         "it leads out of the workspace"

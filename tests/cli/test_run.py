@@ -8,15 +8,18 @@ import pytest
 from tests.harness import AMBER, results, wait_until
 from tests.terminal import Terminal
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 
 def test_streams_and_status_pass_through_and_one_line_sums_up(project):
     script = "cat > a; echo out; echo err >&2; exit 7"
     done = project.amber("run", "--session", "s", "--", "sh", "-c", script, input=b"in", status=7)
 
     assert (project.read("a"), done.stdout) == ("in", b"out\n")
+    how = "" if project.gate else ", by scanning alone (--no-gate was given)"
     assert done.stderr.decode().splitlines() == [
         "err",
-        "amber: session s: 1 path changed (1 added). Next: amber diff, amber undo",
+        f"amber: session s{how}: 1 path changed (1 added). Next: amber diff, amber undo",
     ]
 
 
@@ -73,13 +76,13 @@ def python(project, program):
     return Terminal(project, [*AMBER, "run", "--", sys.executable, "-c", program])
 
 
-def test_a_command_that_leaves_the_terminal_alone_is_inferred(project):
+def test_a_command_that_leaves_the_terminal_alone_is_not_in_doubt(project):
     terminal = python(
         project, "import os, time; time.sleep(.2); open('a', 'w'); print(os.isatty(0))"
     )
 
     assert terminal.finish() == 0 and "True" in terminal.screen
-    assert project.json("diff")["files"][0]["attribution"] == "inferred"
+    assert project.json("diff")["files"][0]["attribution"] == project.by_command
 
 
 @pytest.mark.parametrize(
@@ -89,14 +92,18 @@ def test_a_command_that_leaves_the_terminal_alone_is_inferred(project):
         "input('ready')",
     ],
 )
-def test_a_command_that_takes_input_works_and_is_ambiguous(project, program):
+def test_a_command_that_takes_input_works_and_is_ambiguous_without_the_gate(project, program):
     terminal = python(project, f"open('a', 'w'); {program}")
     terminal.expect("ready")
     terminal.type("\n")
 
-    assert terminal.finish() == 0 and "1 ambiguous" in terminal.screen
-    assert results(project.undo(status=3)) == {"a": "skipped"}
-    assert results(project.undo("--include-ambiguous")) == {"a": "removed"}
+    assert terminal.finish() == 0
+    if not project.gate:
+        assert "1 ambiguous" in terminal.screen
+        assert results(project.undo(status=3)) == {"a": "skipped"}
+    assert results(project.undo(*[] if project.gate else ["--include-ambiguous"])) == {
+        "a": "removed"
+    }
 
 
 def test_ctrl_c_reaches_the_command_once(project):

@@ -34,6 +34,7 @@ def test_by_path_with_the_folders_that_it_needs(steps):
 
 
 def test_without_a_terminal_it_previews_and_refuses(steps):
+    steps.gate = False
     before = steps.snapshot()
 
     assert steps.text("undo", "--step", "2", status=4) == (
@@ -118,6 +119,7 @@ def test_redo_goes_back_through_the_undos_and_keeps_later_edits(steps):
 
 
 def test_in_a_long_preview_a_folder_stands_for_its_contents(project):
+    project.gate = False
     project.write({f"docs/{n // 10}/{n}": "x" for n in range(50)})
     project.agent("rm -r docs")
 

@@ -114,6 +114,7 @@ def test_a_library_step_marks_its_children_and_not_its_host(history):
 
 
 def test_freezing_refuses_steps_and_writes_and_lists_what_still_runs(history):
+    history.gate = False
     ready = history.propose("c", input="c")
     answer, go = history.base / "answer", history.base / "go"
     dodge = (

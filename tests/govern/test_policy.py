@@ -126,11 +126,12 @@ def test_a_command_is_denied_or_held_before_it_runs(governed):
     terminal.type("y\n")
 
     assert terminal.finish() == 0
-    assert governed.json("diff")["files"][0]["attribution"] == "inferred"
+    assert governed.json("diff")["files"][0]["attribution"] == "traced"
     assert len(governed.json("session", "review")["approvals"]) == 1
 
 
 def test_what_a_command_does_to_a_denied_path_is_a_violation(governed):
+    governed.gate = False
     governed.agent("echo B=2 >> .env; echo x > a", "s")
 
     (violation,) = governed.json("report", "s")["violations"]

@@ -14,13 +14,13 @@ def test_ignored_files_come_back_after_git_clean(project):
     project.write({".gitignore": ".env\ndata/\nnode_modules/\n"})
     project.commit_all()
     project.write({".env": "A=1\n", "data/deep/x": "x", "node_modules/m/index.js": "m"})
-    before = project.snapshot(skip=[".git", "node_modules"])
+    before = project.snapshot(skip=[".git"] if project.gate else [".git", "node_modules"])
     project.agent("git clean -fdxq")
 
-    report = project.undo(status=3)
+    report = project.undo(status=0 if project.gate else 3)
 
     assert project.snapshot(skip=[".git"]) == before
-    assert results(report)["node_modules"] == "unrecoverable"
+    assert results(report)["node_modules"] == ("restored" if project.gate else "unrecoverable")
 
 
 def test_an_uncommitted_edit_comes_back_after_a_hard_reset(project):
@@ -112,7 +112,11 @@ def test_files_in_a_folder_that_became_readable_are_not_taken_for_new(project):
     project.sh("chmod 0 closed")
     project.agent("chmod 755 closed")
 
-    assert set(results(project.undo(status=3)).values()) == {"unrecoverable"}
+    if project.gate:
+        assert results(project.undo()) == {"closed": "restored"}
+        project.sh("chmod 755 closed")
+    else:
+        assert set(results(project.undo(status=3)).values()) == {"unrecoverable"}
     assert project.read("closed/x") == "x"
 
 
@@ -120,7 +124,10 @@ def test_a_skipped_folder_that_was_renamed_is_never_deleted(project):
     project.write({"node_modules/m/index.js": "m"})
     project.agent("mv node_modules kept")
 
-    assert results(project.undo(status=3)) == {"kept": "skipped", "node_modules": "unrecoverable"}
+    done = results(project.undo(status=3))
+
+    assert done["kept"] == "skipped"
+    assert done["node_modules"] == ("restored" if project.gate else "unrecoverable")
     assert project.read("kept/m/index.js") == "m"
 
 
@@ -133,8 +140,8 @@ def test_what_may_be_the_last_copy_of_a_lost_file_stays(project):
     assert results(project.undo(status=3)) == {
         "a": "conflict",
         "a.bak": "skipped",
-        "big.csv": "unrecoverable",
-        "big.csv.gz": "skipped",
+        "big.csv": "restored" if project.gate else "unrecoverable",
+        "big.csv.gz": "removed" if project.gate else "skipped",
         "other": "removed",
     }
 
@@ -146,4 +153,5 @@ def test_a_file_moved_in_from_an_uncaptured_place_stays(project):
 
     project.undo(status=3)
 
-    assert project.snapshot().keys() == {"old", "old/p", "old/p/patched", "thesis"}
+    top = "node_modules" if project.gate else "old"
+    assert project.snapshot().keys() == {top, f"{top}/p", f"{top}/p/patched", "thesis"}

@@ -125,8 +125,12 @@ def test_a_repository_over_its_budget_is_named_and_not_half_restored(repo):
     repo.limit(git_bytes=100_000)
     repo.agent("rm -rf .git")
 
-    assert results(repo.undo(status=3)) == {".git": "unrecoverable"}
-    assert not (repo / ".git").exists()
+    if repo.gate:
+        assert results(repo.undo()) == {".git": "restored"}
+        assert repo.sh("git fsck; git log -1 --format=%s") == "big"
+    else:
+        assert results(repo.undo(status=3)) == {".git": "unrecoverable"}
+        assert not (repo / ".git").exists()
 
 
 def test_a_step_notes_branch_and_head_in_a_worktree_with_packed_refs(repo):

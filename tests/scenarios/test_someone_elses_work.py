@@ -98,7 +98,7 @@ def test_redo_brings_back_the_last_version_and_every_version_can_be_read(project
     assert [project.text("cat", digest(version)) for version in ("v1", "v2")] == ["v1", "v2"]
     assert [s["kind"] for s in project.json("sessions")["sessions"]] == ["redo", "undo", "agent"]
     history = project.json("log", "--path", "a")["changes"]
-    assert [entry["attribution"] for entry in history] == ["inferred"] * 3 + ["gated"] * 2
+    assert [entry["attribution"] for entry in history] == [project.by_command] * 3 + ["gated"] * 2
     assert [entry["reversed"] for entry in history] == [False, False, False, True, False]
 
 
@@ -221,13 +221,17 @@ def test_a_created_file_that_was_edited_since_stays(project):
     assert project.read("new").endswith("30\nmine\n")
 
 
-def test_overlapping_steps_of_two_sessions_are_ambiguous(project):
+def test_overlapping_steps_of_two_sessions_are_ambiguous_without_the_gate(project):
     project.write({"a": "a0", "b": "b0"})
     end = project.hold("printf a1 > a", "one")
     project.agent("printf b1 > b", "two")
     end()
 
     assert project.undo(status=4)["error"] == "which_session"
+    if project.gate:
+        assert results(project.undo("two")) == {"b": "restored"}
+        assert results(project.undo("one")) == {"a": "restored"}
+        return
     assert results(project.undo("two", status=3)) == {"b": "skipped"}
     assert results(project.undo("one", status=3)) == {"a": "restored", "b": "skipped"}
     assert results(project.undo("two", "--include-ambiguous")) == {"b": "restored"}

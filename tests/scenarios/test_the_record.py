@@ -30,6 +30,7 @@ TAMPERING = {
 @pytest.mark.parametrize("kind", TAMPERING)
 def test_verify_says_where_the_ledger_was_altered(recorded, kind):
     alter, line = TAMPERING[kind]
+    line += recorded.gate and line > 5  # which has one more event
     recorded.ledger.write_bytes(b"".join(alter(recorded.ledger.read_bytes().splitlines(True))))
 
     assert f"line {line}:" in recorded.json("audit", "verify", status=5)["message"]
@@ -138,7 +139,10 @@ def test_a_step_whose_owner_was_killed_is_ambiguous_and_leaves_a_gap(recorded):
     recorded.write({"b": "whose?"})
     end(kill=True)
 
-    assert results(recorded.undo(status=3)) == {"a": "restored", "b": "skipped"}
+    if recorded.gate:  # which outlives its owner
+        assert results(recorded.undo()) == {"a": "restored"}
+    else:
+        assert results(recorded.undo(status=3)) == {"a": "restored", "b": "skipped"}
     assert recorded.json("log")["steps"][0]["outcome"] == "lost"
     assert recorded.events("gap_recorded")[0]["reason"] == "owner_lost"
 

@@ -10,6 +10,7 @@ from ambervault.recorder import wire
 from ambervault.recorder.recorder import Recorder
 from ambervault.recorder.server import Server
 from ambervault.system import marks
+from ambervault.system.passes import own_writes
 from ambervault.workspace.workspace import Workspace
 
 
@@ -22,7 +23,7 @@ def main(root: str) -> None:
     settings = default_settings()
     workspace = Workspace.open(root, settings, create=False)
     home, vault = map(os.fsdecode, settings.tiers)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), own_writes():
         Server(Recorder(workspace, settings), wire.stamp(vault), translate).serve(
             home, f"w-{workspace.id}"
         )

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -15,10 +16,12 @@ from ambervault.environment import default_settings
 from ambervault.recorder import wire
 from ambervault.recorder.client import RecorderClient
 from ambervault.recorder.recorder import Recorder, refusal
-from ambervault.recorder.requests import Join
+from ambervault.recorder.requests import Join, RecorderStatus
 from ambervault.system import durable, files, procfs
+from ambervault.system.passes import own_writes
 from ambervault.workspace.access import system_errors
 from ambervault.workspace.calls import Answer, Call
+from ambervault.workspace.settings import Settings
 from ambervault.workspace.workspace import Workspace
 
 _UNRECORDED = b"-"
@@ -62,8 +65,11 @@ def answer_hook(client: str, payload: bytes) -> bytes:
     call: Call | None = Call(kind="before", session="")
     try:
         adapter, call = _read(client, payload)
-        with system_errors():
-            return _record(client, adapter, call, payload) if call else b""
+        if call is None:
+            return b""
+        with system_errors(), own_writes():
+            kept = _through_kept_recorder(client, adapter, call, payload)
+            return _record(client, adapter, call, payload) if kept is None else kept
     except AmberError as error:
         failure = error
     except Exception as error:
@@ -102,16 +108,36 @@ def _record(client: str, adapter: Adapter, call: Call, payload: bytes) -> bytes:
         os.unlink(route)
     with suppress(FileExistsError):
         os.symlink(recorder.socket_name, route)
-    join = Join(
+    join = _join(adapter, call, settings)
+    recorder.control(join)
+    return recorder.send(client, join, payload)
+
+
+def _through_kept_recorder(
+    client: str, adapter: Adapter, call: Call, payload: bytes
+) -> bytes | None:
+    """Under `amber run` the recorder is known, and a hook may be unable to write anything."""
+    if not (name := os.environ.get("AMBER_RECORDER")):
+        return None
+    settings = default_settings()
+    ask = partial(wire.ask, places.home(), name, wire.stamp(places.vault()))
+    answer = ask("", "", msgspec.json.encode(_join(adapter, call, settings)))
+    if answer is None or msgspec.json.decode(answer, type=RecorderStatus).error:
+        return None
+    return ask(client, wire.route_name(call.session.encode()), payload)
+
+
+def _join(adapter: Adapter, call: Call, settings: Settings) -> Join:
+    step = os.environ.get("AMBER_STEP", "")
+    return Join(
         adapter.name,
         call.session,
         list(settings.secrets),
         settings.within_session,
+        int(step) if step.isdecimal() else None,
         os.environ.get("AMBER_AGENT") == adapter.name,
         _client_process(adapter),
     )
-    recorder.control(join)
-    return recorder.send(client, join, payload)
 
 
 def _remember(route: bytes, root: bytes) -> None:

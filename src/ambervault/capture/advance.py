@@ -1,5 +1,6 @@
 """Advancing the last-seen tree: scan, archive, attribute, and record each change once."""
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -7,30 +8,31 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from ambervault.capture import native
+from ambervault.capture.credit import Credit
+from ambervault.capture.gates import Gates, has_gates
 from ambervault.capture.reader import Progress, read_findings
 from ambervault.capture.repositories import Repositories
-from ambervault.capture.scan import MTIME, Finding, Scan
+from ambervault.capture.scan import Finding, Scan
 from ambervault.capture.scope import Scope
-from ambervault.core.attribution import Claim, attribute
-from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.capture.stamps import MTIME
+from ambervault.core import paths
+from ambervault.core.changes import Change
 from ambervault.core.events import (
     AnyEvent,
     BaselineCaptured,
-    ChangesRecorded,
-    PolicyViolated,
-    StepFinished,
+    NoticesTaken,
 )
 from ambervault.core.focus import Focus
 from ambervault.core.limits import Limits
-from ambervault.core.policy import violations
+from ambervault.core.spans import Trace
 from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, same
 from ambervault.store import identity
-from ambervault.store.history import StepInfo
+from ambervault.store.history import SessionInfo
 from ambervault.store.store import Store, Watch
+from ambervault.store.tree import Entry
 from ambervault.system import libc
-from ambervault.system.locks import Beacon
 
-_Credit = tuple[Attribution, tuple[StepId, ...]]
+_Rounds = list[list[tuple[Change, tuple[Trace, ...]]]]
 
 _CLOCK_SLACK = 50 * 10**6
 """File times come from a clock that lags the ledger's by a tick."""
@@ -48,49 +50,70 @@ def advance(
     """Record what has changed since the last scan, and append `then` in the same write.
 
     `fresh` reconsiders the scope, and `only` narrows the scan to some paths. While a step is
-    open both are ignored: the scope is its session's, and its changes are seen together.
+    open, or a gate has notices, both are ignored: the scope is that session's, and its changes
+    are seen together.
     """
     store.require_intact()
     identity.confirm_folder(store)
-    running = store.history.running()
-    if running:
-        sessions = (store.history.session(step.session) for step in running)
-        oldest = min(sessions, key=lambda session: session.seq)
-        scope, only = Scope(store, oldest.limits, since=oldest.seq), None
-    else:
-        scope = Scope(store, limits, fresh=fresh or not store.index.position.has_baseline)
-    watch = store.watch if only is None else None
-    focus = _watched(store, watch, scope) if only is None else Focus.around(only)
+    with Gates.paused(store) as gates:
+        running = store.history.running()
+        writers = {step.session for step in running}
+        writers.update(delivery.handover.session for delivery in gates.deliveries)
+        oldest = min(map(store.history.session, writers), key=lambda s: s.seq, default=None)
+        if oldest:
+            scope, only = Scope(store, oldest.limits, since=oldest.seq), None
+        else:
+            scope = Scope(store, limits, fresh=fresh or not store.index.position.has_baseline)
+        watch = store.watch if only is None else None
+        scan, findings = _scan(store, scope, watch, only)
+        repositories = Repositories(store, findings)
+        if not scope.fresh and only is None:
+            findings = repositories.without_idle_indexes(findings)
+        findings = _read(store, findings, scope.limits.free_bytes, progress)
+        changes = [
+            Change(found.path, found.before, found.after, linked=found.linked)
+            for found in findings
+            if found.after is not None and not same(found.before, found.after)
+        ]
+        if oldest:
+            changes += repositories.swaps(changes)
+        rounds, sightings = _traced(store, gates, scan, findings, changes, scope.limits)
+        rounds = _classified(store, rounds, repositories, findings, oldest)
+        store.append(
+            *_events(store, Credit(store, gates, running, then), gates, rounds, repositories),
+            *repositories.moves(),
+            *then,
+            stamps=(
+                (found.path, scan.trusted(found.stamp))
+                for found in findings
+                if isinstance(found.after, File | Symlink)
+            ),
+            sightings=sightings,
+        )
+    if watch is not None:
+        watch.scanned()
+
+
+def catch_up_with_gates(store: Store, limits: Limits) -> None:
+    """Record what processes that have outlived their steps have done so far."""
+    if has_gates(store):
+        advance(store, limits, only=())
+
+
+def _scan(
+    store: Store, scope: Scope, watch: Watch | None, only: Collection[str] | None
+) -> tuple[Scan, list[Finding]]:
+    focus = (
+        _watched(store, watch, scope)
+        if only is None
+        else Focus.around(p for p in only if not paths.is_outside(p))
+    )
     scan = Scan(store, scope, focus)
     findings = scan.run()
     if watch is not None and focus is not None and any(found.linked for found in findings):
         scan = Scan(store, scope)  # an event names one of a file's hard links, and not the others
         findings = scan.run()
-    repositories = Repositories(store, findings)
-    if not scope.fresh and only is None:
-        findings = repositories.without_idle_indexes(findings)
-    findings = _read(store, findings, scope.limits.free_bytes, progress)
-    changes = repositories.classify(
-        [
-            Change(found.path, found.before, found.after, linked=found.linked)
-            for found in findings
-            if found.after is not None and not same(found.before, found.after)
-        ]
-    )
-    if running:
-        changes = _flag_arrivals(store, changes, findings, oldest.started_at)
-    store.append(
-        *_change_events(store, running, changes, repositories, then),
-        *repositories.moves(),
-        *then,
-        stamps=(
-            (found.path, scan.trusted(found.stamp))
-            for found in findings
-            if isinstance(found.after, File | Symlink)
-        ),
-    )
-    if watch is not None:
-        watch.scanned()
+    return scan, findings
 
 
 def _watched(store: Store, watch: Watch | None, scope: Scope) -> Focus | None:
@@ -127,10 +150,45 @@ def _own_state(store: Store, path: str) -> State:
     return entry[0] if entry else ABSENT
 
 
-def _flag_arrivals(
+def _traced(
+    store: Store,
+    gates: Gates,
+    scan: Scan,
+    findings: list[Finding],
+    changes: list[Change],
+    limits: Limits,
+) -> tuple[_Rounds, list[tuple[str, Entry]]]:
+    if not gates.deliveries:
+        return [[(change, ()) for change in changes]], []
+    from ambervault.capture.tracing import Tracing
+
+    tracing = Tracing(store, gates, changes, limits)
+    return tracing.rounds(findings), list(tracing.sightings(scan))
+
+
+def _classified(
+    store: Store,
+    rounds: _Rounds,
+    repositories: Repositories,
+    findings: list[Finding],
+    oldest: SessionInfo | None,
+) -> _Rounds:
+    changes = [change for traced in rounds for change, _ in traced]
+    classify = repositories.classifier(changes)
+    arrivals = _arrivals(store, changes, findings, oldest.started_at) if oldest else set()
+
+    def complete(change: Change) -> Change:
+        change = classify(change)
+        is_new = change.path in arrivals and change.kind == "work" and change.status == "added"
+        return replace(change, arrived=True) if is_new else change
+
+    return [[(complete(change), traces) for change, traces in traced] for traced in rounds]
+
+
+def _arrivals(
     store: Store, changes: list[Change], findings: Iterable[Finding], since: str
-) -> list[Change]:
-    """Flag each new file that is older than the session, and did not come from a captured path."""
+) -> set[str]:
+    """Find each new file that is older than the session, and did not come from a captured path."""
     start = datetime.fromisoformat(since).timestamp() * 1e9 - _CLOCK_SLACK
     old = {
         found.path
@@ -142,66 +200,29 @@ def _flag_arrivals(
         and not found.path.endswith(native.SIDECARS)
     }
     if not old:
-        return changes
+        return old
     captured = {change.before.sha256 for change in changes if isinstance(change.before, File)}
 
     def has_arrived(change: Change) -> bool:
-        if change.path not in old or not isinstance(change.after, File) or change.kind != "work":
+        if change.path not in old or not isinstance(change.after, File):
             return False
         with suppress(FileNotFoundError):
             born = libc.birth_time(store.absolute(change.path))
             return change.after.sha256 not in captured and 0 < born < start
         return False
 
-    return [replace(change, arrived=True) if has_arrived(change) else change for change in changes]
+    return {change.path for change in changes if has_arrived(change)}
 
 
-def _change_events(
-    store: Store,
-    running: Sequence[StepInfo],
-    changes: list[Change],
-    repositories: Repositories,
-    then: Sequence[AnyEvent],
+def _events(
+    store: Store, credit: Credit, gates: Gates, rounds: _Rounds, repositories: Repositories
 ) -> list[AnyEvent]:
     if not store.index.position.has_baseline:
-        return [BaselineCaptured(changes=changes)]
-    by_git, changes = repositories.split_work(changes) if running else ([], changes)
-    done = {
-        (e.session, e.step) for e in then if type(e) is StepFinished and e.outcome == "finished"
-    }
-    claims = [_claim(store, step, (step.session, step.step) in done) for step in running]
-    decisions = {step.id: step.decision for step in running}
-    policy = store.index.position.policy
-    recorded: list[AnyEvent] = []
-    for (attribution, steps), group in (*_grouped(by_git, claims), *_grouped(changes, claims)):
-        sessions = {step.session for step in steps}
-        session = next(iter(sessions)) if len(sessions) == 1 else None
-        recorded.append(
-            ChangesRecorded(
-                session=session,
-                attribution=attribution,
-                steps=steps,
-                decisions=tuple(decisions[step] for step in steps),
-                changes=group,
-            )
-        )
-        if steps and (found := violations(policy, group)):
-            recorded.append(PolicyViolated(session=session, steps=steps, violations=found))
-    return recorded
-
-
-def _claim(store: Store, step: StepInfo, succeeded: bool) -> Claim:
-    beacon = store.layout.beacon(step.session, step.step)
-    in_doubt = Beacon.is_flagged(beacon) or not Beacon.is_lit(beacon)
-    return Claim(step.id, step.tool.declared if step.tool else None, in_doubt, succeeded)
-
-
-def _grouped(
-    changes: list[Change], claims: Sequence[Claim]
-) -> Iterable[tuple[_Credit, list[Change]]]:
-    if changes and not any(claim.declared for claim in claims):
-        return [(attribute(changes[0], claims), changes)]  # the same for all, however many
-    groups: dict[_Credit, list[Change]] = {}
-    for change in changes:
-        groups.setdefault(attribute(change, claims), []).append(change)
-    return groups.items()
+        return [BaselineCaptured(changes=[change for traced in rounds for change, _ in traced])]
+    events = credit.refusals()
+    for traced in rounds:
+        events += credit.events(traced, repositories)
+    if events and gates.deliveries:
+        names = (os.path.basename(delivery.segment).decode() for delivery in gates.deliveries)
+        events.append(NoticesTaken(segments=tuple(names)))
+    return events

@@ -5,6 +5,7 @@ Where `needs_worker` says so, `snapshot` must be called in a worker process.
 
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from stat import S_IMODE
 
@@ -51,17 +52,14 @@ def snapshot(fd: int, path: bytes, batch: Batch, known: State | None) -> File | 
     if not os.pread(fd, SQLITE_HEADER, 0).startswith(SQLITE_MAGIC):
         return archive(fd, batch, known)
     before = _version(fd, path)
-    logs = [suffix for suffix in (b"-wal", b"-journal") if files.read_small(path + suffix, 1)]
-    if not logs:
+    if not _logs(path):
         state = archive(fd, batch, known)
         if _version(fd, path) != before:
             raise SourceChangedError
         return state
     copy = batch.scratch_path()
     try:
-        _copy_unit(fd, path, copy, logs)
-        if _version(fd, path) != before:
-            raise SourceChangedError
+        copy_unit(fd, path, copy)
         if not _fold(copy):
             return Unknown("unreadable")
         with files.opened(copy, files.READ) as folded:
@@ -82,16 +80,26 @@ def _version(fd: int, path: bytes) -> object:
     return os.pread(fd, SQLITE_HEADER, 0), status.st_size, status.st_mtime_ns, journal
 
 
-def _copy_unit(fd: int, path: bytes, copy: bytes, logs: list[bytes]) -> None:
+def _logs(path: bytes) -> list[bytes]:
+    return [suffix for suffix in (b"-wal", b"-journal") if files.read_small(path + suffix, 1)]
+
+
+def copy_unit(
+    fd: int, path: bytes, copy: bytes, meanwhile: Callable[[], None] = lambda: None
+) -> None:
+    """Copy a database with its logs, or raise SourceChangedError if the copy may be torn."""
+    before = _version(fd, path)
     with files.opened(copy, files.CREATE) as target:
-        files.copy(fd, target)
-    for suffix in logs:
+        files.copy(fd, target, meanwhile)
+    for suffix in _logs(path):
         try:
             log = files.opened(path + suffix, files.READ)
         except FileNotFoundError:
             raise SourceChangedError from None
         with log as source, files.opened(copy + suffix, files.CREATE) as target:
-            files.copy(source, target)
+            files.copy(source, target, meanwhile)
+    if _version(fd, path) != before:
+        raise SourceChangedError
 
 
 def _fold(copy: bytes) -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ambervault.capture import native
 from ambervault.capture.content import archive
-from ambervault.capture.scan import INODE, SIZE, Finding, mark_of
+from ambervault.capture.scan import Finding
+from ambervault.capture.stamps import INODE, SIZE, mark_of
 from ambervault.core.events import ObjectRepaired
 from ambervault.core.limits import MIB
 from ambervault.core.states import ABSENT, State, Unknown

@@ -1,7 +1,7 @@
 """What a scan's findings mean for the git repositories in the workspace."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ambervault.capture.heads import packed_refs, read_head
 from ambervault.capture.scan import Finding
 from ambervault.core import git, paths
-from ambervault.core.changes import Change, ChangeKind
+from ambervault.core.changes import Change
 from ambervault.core.errors import IntegrityError
 from ambervault.core.events import HeadMoved
 from ambervault.core.git import Head
@@ -58,25 +58,33 @@ class Repositories:
         }
         return [found for found in findings if found.path not in idle] if idle else findings
 
-    def classify(self, changes: list[Change]) -> list[Change]:
-        """Give each change within a `.git` its kind."""
-        if not self._heads:
-            return changes
-        lost = _losses(self._store, [change for change in changes if git.is_internal(change.path)])
+    def swaps(self, changes: list[Change]) -> list[Change]:
+        """A `.git` that was swapped for another looks the same as a folder, but must be named."""
+        named = {change.path for change in changes} if self._whole else set()
+        states = (
+            (folder, self._store.tree.state(folder)) for folder in sorted(self._whole - named)
+        )
+        return [Change(folder, state, state, "repository") for folder, state in states]
 
-        def kind(path: str, folder: str) -> ChangeKind:
-            if folder in self._whole:
-                return "repository"
-            return (
-                "git_loss" if path in lost else "git_internal" if git.is_internal(path) else "work"
-            )
+    def classifier(self, changes: Iterable[Change]) -> Callable[[Change], Change]:
+        """Return what gives each of these changes its kind, if it is within a `.git`."""
+        within = [change for change in changes if ".git" in change.path and change.kind == "work"]
+        lost = _losses(self._store, [change for change in within if git.is_internal(change.path)])
+        whole = self._whole | {
+            change.path for change in within if change.beyond and change.status != "modified"
+        }
 
-        return [
-            replace(change, kind=kind(change.path, folder))
-            if (folder := git.git_folder(change.path))
-            else change
-            for change in changes
-        ]
+        def classify(change: Change) -> Change:
+            path, kind = change.path, change.kind
+            if kind != "work" or not (folder := git.git_folder(path)):
+                return change
+            if folder in whole:
+                kind = "repository"
+            elif git.is_internal(path):
+                kind = "git_loss" if path in lost else "git_internal"
+            return replace(change, kind=kind)
+
+        return classify
 
     def split_work(self, changes: list[Change]) -> tuple[list[Change], list[Change]]:
         """Return a step's changes in two: those that git made to clean files, and the rest."""
@@ -93,12 +101,6 @@ class Repositories:
                 with suppress(IntegrityError):  # with no evidence, they stay the step's own
                     carried, changes = split_checkouts(self._store, name, before, after, changes)
                     by_git += carried
-        # A `.git` that was swapped for another looks the same as a folder, but must be named.
-        for folder in sorted(
-            self._whole - {change.path for change in changes} if self._whole else ()
-        ):
-            state = self._store.tree.state(folder)
-            changes.append(Change(folder, state, state, "repository"))
         return by_git, changes
 
 

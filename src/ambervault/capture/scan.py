@@ -9,6 +9,17 @@ from msgspec import Struct
 
 from ambervault.capture import native
 from ambervault.capture.scope import Scope, is_rebuildable, is_rebuildable_by_name
+from ambervault.capture.stamps import (
+    CTIME,
+    INODE,
+    LINKS,
+    MODE,
+    MTIME,
+    SIZE,
+    STAMP_LENGTH,
+    mark_of,
+    stamp_of,
+)
 from ambervault.core import paths
 from ambervault.core.focus import Focus
 from ambervault.core.limits import MAX_DEPTH
@@ -25,9 +36,6 @@ from ambervault.core.states import (
 from ambervault.store.store import Store
 from ambervault.store.tree import Entry, Stamp
 from ambervault.system import files
-
-MODE, SIZE, MTIME, CTIME, INODE, LINKS, STAMP_LENGTH = range(7)
-"""A stamp is mode, size, mtime, ctime, inode and link count; a database adds its sidecars'."""
 
 _FINE_MARGIN = 50 * 10**6
 _COARSE_MARGIN = 2 * 10**9
@@ -55,10 +63,6 @@ class _Skip(Exception):
         self.reason = reason
 
 
-def mark_of(stamp: Stamp) -> str:
-    return "-".join(f"{number:x}" for number in stamp)
-
-
 class Scan:
     """One pass. With a `focus`, a known folder is entered only if the focus holds it."""
 
@@ -84,7 +88,7 @@ class Scan:
         if status is None:
             self._found(paths.ROOT, before, ABSENT)
         elif S_ISDIR(status.st_mode):
-            self._folder(None, self._store.root, paths.ROOT, _stamp(status), before)
+            self._folder(None, self._store.root, paths.ROOT, stamp_of(status), before)
         else:
             self._found(paths.ROOT, before, Unknown("special"))
         return self._findings
@@ -156,7 +160,7 @@ class Scan:
     def _list(self, fd: int, path: str, names: set[str] | None) -> _Listing:
         if names is not None:
             statuses = ((name, files.lstat(paths.to_bytes(name), at=fd)) for name in names)
-            return {name: _stamp(status) for name, status in statuses if status}
+            return {name: stamp_of(status) for name, status in statuses if status}
         if self._store.watch is not None:
             self._store.watch.entering(fd, path)
         return _list(fd)
@@ -252,10 +256,6 @@ def _fingerprint(fd: int, depth: int) -> int:
     return total
 
 
-def _stamp(s: os.stat_result) -> Stamp:
-    return (s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_nlink)
-
-
 def _is_linked(stamp: Stamp) -> bool:
     return bool(stamp) and stamp[LINKS] > 1
 
@@ -268,7 +268,7 @@ def _list(fd: int) -> _Listing:
     listing = {}
     for name in os.listdir(fd):
         try:
-            listing[name] = _stamp(os.lstat(name, dir_fd=fd))
+            listing[name] = stamp_of(os.lstat(name, dir_fd=fd))
         except FileNotFoundError:
             continue
     names = "".join(listing)

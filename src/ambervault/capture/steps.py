@@ -20,6 +20,7 @@ from ambervault.core.events import (
     ToolUse,
 )
 from ambervault.core.limits import MIB, Limits
+from ambervault.core.protection import Protection
 from ambervault.core.states import Directory, Unknown
 from ambervault.store.history import SessionInfo
 from ambervault.store.objects import Batch, NoRoomError
@@ -110,6 +111,7 @@ def open_step(
     decision: PolicyDecided,
     patch: str | None,
     tool: ToolUse | None,
+    protection: Protection,
 ) -> tuple[StepId, Beacon]:
     """Open a step on the baseline just taken. It is open until finished, or its beacon dies."""
     step = StepId(session.id, session.steps + 1)
@@ -122,6 +124,7 @@ def open_step(
                 decision=decision.decision,
                 patch=patch,
                 tool=tool,
+                protection=protection,
                 session=step.session,
                 step=step.step,
                 label=label,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from ambervault.cli.output import Cell, Output, Style, plural
+from ambervault.cli.output import OUTSIDE, Cell, Output, Style, plural
 from ambervault.cli.states import describe
-from ambervault.core import unified
+from ambervault.core import paths, unified
 from ambervault.core.states import Directory, File, State
 from ambervault.evidence.diffs import FileDiff
 
@@ -23,8 +23,10 @@ class DiffPrinter:
 
     def stat(self, diffs: Iterable[FileDiff]) -> None:
         rows: list[list[Cell]] = []
-        added = removed = 0
+        added = removed = outside = 0
         for diff in diffs:
+            if paths.is_outside(diff.path) and not outside:
+                outside = len(rows) + 1
             added, removed = added + diff.added, removed + diff.removed
             name = diff.path if diff.source == diff.path else f"{diff.source} -> {diff.path}"
             form = "not captured" if diff.form == "unknown" else diff.form
@@ -36,11 +38,18 @@ class DiffPrinter:
                     ("ambiguous" if diff.attribution == "ambiguous" else "", "yellow"),
                 ]
             )
-        self._output.table(rows)
+        self._output.table(rows[: outside - 1] if outside else rows)
+        if outside:
+            self._output.line((OUTSIDE, "yellow"))
+            self._output.table(rows[outside - 1 :])
         self._output.line(f"{plural(len(rows), 'path')} changed, +{added:,} -{removed:,}")
 
     def patch(self, diffs: Iterable[FileDiff]) -> None:
+        was_outside = False
         for diff in diffs:
+            if paths.is_outside(diff.path) and not was_outside:
+                was_outside = True
+                self._output.line((f"# {OUTSIDE}", "yellow"))
             # Both `git apply` and patch(1) pass over such lines between files.
             for note in self._notes(diff):
                 self._output.line((f"# {diff.path}: {note}", "yellow"))
@@ -49,6 +58,8 @@ class DiffPrinter:
                 self._emit(self._body(diff), None)
 
     def _is_patchable(self, diff: FileDiff) -> bool:
+        if paths.is_outside(diff.path) and not self._output.is_terminal:
+            return False  # a patch would write it below wherever it is applied
         if diff.form != "text":
             return diff.form == "binary" and self._read is not None
         if diff.masked:
@@ -72,7 +83,10 @@ class DiffPrinter:
         if diff.masked:
             how = "are masked" if self._output.is_terminal else "keep its hunks out of this patch"
             yield f"{status}; secrets {how} (--reveal shows them)"
-        elif diff.form == "unknown" or (diff.form == "binary" and self._read is None):
+        elif diff.form == "unknown" or (
+            (diff.form == "binary" or (diff.form == "text" and paths.is_outside(diff.path)))
+            and not self._is_patchable(diff)
+        ):
             yield f"{status}: {describe(before)} -> {describe(after)}"
 
     def _body(self, diff: FileDiff) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import os
 
 from ambervault.cli.context import Context
 from ambervault.core.errors import UsageError
+from ambervault.workspace.workspace import Workspace
 
 _AGENTS = ("claude", "codex", "gemini", "opencode", "cursor-agent")
 
@@ -29,3 +30,13 @@ def prepare_launch(context: Context, command: list[str]) -> tuple[list[str], dic
         advice = f"`amber hooks install {adapter.name}` makes each tool call one."
         context.output.note(f"This run is one step. {advice}")
     return hooked or (command, {})
+
+
+def keep_recorder(workspace: Workspace) -> dict[str, str]:
+    """Start the recorder outside the gate and the sandbox. Return what leads hooks to it."""
+    from ambervault.recorder.client import RecorderClient
+    from ambervault.recorder.requests import Stay
+
+    recorder = RecorderClient(workspace)
+    recorder.control(Stay(os.getpid()))
+    return {"AMBER_RECORDER": recorder.socket_name}

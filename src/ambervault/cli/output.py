@@ -11,6 +11,8 @@ from ambervault.core.errors import AmberError
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 
+OUTSIDE = "Outside the workspace:"
+
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

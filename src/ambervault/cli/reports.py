@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ambervault.cli.output import Cell, Output, Style, local_time, plural, shorten
+from ambervault.core import paths
 
 if TYPE_CHECKING:
     from ambervault.core.events import RequestRefused
@@ -104,7 +105,10 @@ def print_report(output: Output, report: Report) -> None:
     _section(output, "Refusals", [refusal_row(refusal) for refusal in report.refusals])
     _section(output, "Commands", [step_row(step) for step in report.commands])
     _section(output, "Patches", [patch_row(patch) for patch in report.patches])
-    _section(output, "Files", files)
+    inside = sum(not paths.is_outside(file.path) for file in report.files)
+    _section(output, "Files", files[:inside])
+    if files[inside:]:
+        _section(output, "Outside the workspace", files[inside:])
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from ambervault.cli.arguments import add_confirmation, add_paths
 from ambervault.cli.context import PARTIAL, REFUSED, Context
-from ambervault.cli.output import Cell, Output, Style, plural, shorten
+from ambervault.cli.output import OUTSIDE, Cell, Output, Style, plural, shorten
 from ambervault.core import paths
 from ambervault.core.results import PathResult, Result
 from ambervault.govern.undo import UndoPlan, UndoReport, UndoResult
@@ -121,12 +121,12 @@ def _folded(entries: list[PathResult]) -> list[PathResult]:
     ]
 
 
-def _list(output: Output, report: UndoReport, *, future: bool) -> None:
-    """List the paths. What went plainly is cut short; whatever needs a look never is."""
-    plain = [entry for entry in report.paths if entry.done and not entry.reason]
+def _table(output: Output, entries: list[PathResult], future: bool) -> None:
+    """What went plainly is cut short; whatever needs a look never is."""
+    plain = [entry for entry in entries if entry.done and not entry.reason]
     if len(plain) > _SHOWN:
         plain = _folded(plain)
-    special = [entry for entry in report.paths if not entry.done or entry.reason]
+    special = [entry for entry in entries if not entry.done or entry.reason]
     rows: list[list[Cell]] = [
         [
             (
@@ -143,7 +143,14 @@ def _list(output: Output, report: UndoReport, *, future: bool) -> None:
             _SHOWN, ["", (f"and {len(plain) - _SHOWN:,} more (--json lists all)", "dim"), ""]
         )
     output.table(rows, "  ")
-    if any(entry.result == "conflict" for entry in special):
+
+
+def _list(output: Output, report: UndoReport, *, future: bool) -> None:
+    _table(output, [entry for entry in report.paths if not paths.is_outside(entry.path)], future)
+    if outside := [entry for entry in report.paths if paths.is_outside(entry.path)]:
+        output.line((OUTSIDE, "yellow"))
+        _table(output, outside, future)
+    if any(entry.result == "conflict" for entry in report.paths):
         output.line(
             "A path in conflict is left as it is. `--overwrite PATH` archives and replaces it."
         )
@@ -151,8 +158,8 @@ def _list(output: Output, report: UndoReport, *, future: bool) -> None:
         output.line(f"HEAD moved from {move.before} to {move.after}, and stays there.")
         output.line("  To go back: ", (move.command, "cyan"))
     if report.ungated:
-        output.line(f"Left alone: {plural(report.ungated, 'path')} changed between the steps.")
+        output.line(f"Left alone: {plural(report.ungated, 'path')} changed meanwhile, by others.")
     if report.unwatched:
         more = len(report.unwatched) - 3
         names = ", ".join(report.unwatched[:3]) + (f" and {more} more" if more > 0 else "")
-        output.line((f"Changes inside {names} are not recorded.", "dim"))
+        output.line((f"Not all changes inside {names} are recorded.", "dim"))

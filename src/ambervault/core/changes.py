@@ -19,6 +19,7 @@ ChangeKind = Literal[
     "git_internal",  # git's own data, in a repository that stayed in place
     "git_loss",  # history that was deleted from such a repository
     "repository",  # part of a `.git` folder that was created, removed or replaced
+    "superseded",  # how a skipped path looks to the scan, where the gate has the real changes
 ]
 
 
@@ -33,6 +34,8 @@ class Change(Record, frozen=True, gc=False):
     """The file had other hard links."""
     arrived: bool = False
     """The file was moved in from somewhere that is not captured."""
+    beyond: bool = False
+    """The path is skipped or outside the workspace, so the last-seen tree does not follow."""
     reverses: tuple[int, ...] = ()
     """The sequence numbers of the changes to this path that this one takes back."""
 
@@ -62,6 +65,10 @@ class Change(Record, frozen=True, gc=False):
 class StepId(Record, frozen=True, gc=False):
     session: str
     step: int
+    """BACKGROUND stands for the session itself, in a write that none of its steps made."""
+
+
+BACKGROUND = 0
 
 
 class RecordedChange(Record, frozen=True, gc=False):

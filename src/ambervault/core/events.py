@@ -7,6 +7,7 @@ from ambervault.core.git import Head
 from ambervault.core.leases import CaptureKind, ContentCheck
 from ambervault.core.limits import Limits
 from ambervault.core.policy import Effect, Policy, Violation
+from ambervault.core.protection import SCAN_ONLY, Protection
 from ambervault.core.results import PathResult
 from ambervault.core.states import Record, State
 
@@ -166,6 +167,7 @@ class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
     patch: str | None = None
     """The patch that this step checks."""
     tool: ToolUse | None = None
+    protection: Protection = SCAN_ONLY
 
 
 class StepFinished(Event, frozen=True, kw_only=True, tag="step_finished"):
@@ -186,6 +188,12 @@ class ChangesRecorded(Event, frozen=True, kw_only=True, tag="changes_recorded"):
     steps: tuple[StepId, ...]
     decisions: tuple[str, ...]
     changes: list[Change] | Stored
+
+
+class NoticesTaken(Event, frozen=True, kw_only=True, tag="notices_taken"):
+    """Names the gates' segments that the events before it came from, so that none counts twice."""
+
+    segments: tuple[str, ...]
 
 
 class HeadMoved(Event, frozen=True, kw_only=True, tag="head_moved"):
@@ -347,6 +355,7 @@ AnyEvent = (
     | StepFinished
     | BaselineCaptured
     | ChangesRecorded
+    | NoticesTaken
     | HeadMoved
     | TransactionPrepared
     | TransactionCommitted

@@ -1,13 +1,15 @@
 r"""Workspace-relative paths, in the one reversible spelling that every record uses.
 
 A path is bytes. Its spelling is those bytes read as UTF-8, with a backslash doubled and each
-byte that is not UTF-8 written as `\xNN`. The workspace folder itself is `.`.
+byte that is not UTF-8 written as `\xNN`. The workspace folder itself is `.`. A path outside
+the workspace, which only the gate sees, is absolute.
 """
 
 import re
 from collections.abc import Container, Iterator
 
 ROOT = "."
+TOP = "/"
 
 
 def spell(raw: bytes) -> str:
@@ -26,18 +28,27 @@ def _unescape(match: re.Match[bytes]) -> bytes:
 
 
 def join(folder: str, name: str) -> str:
-    return name if folder == ROOT else f"{folder}/{name}"
+    return name if folder == ROOT else f"{folder.rstrip(TOP)}/{name}"
 
 
 def split(path: str) -> tuple[str, str]:
     """Return the folder and the name. The root counts as an entry of itself."""
-    folder, _, name = path.rpartition("/")
-    return folder or ROOT, name
+    folder, slash, name = path.rpartition("/")
+    return folder or slash or ROOT, name
+
+
+def is_outside(path: str) -> bool:
+    return path.startswith(TOP)
+
+
+def listing_order(path: str) -> tuple[bool, str]:
+    """What is outside the workspace comes last."""
+    return is_outside(path), path
 
 
 def ancestors(path: str) -> Iterator[str]:
     """Yield the folders above a path, nearest first."""
-    while path != ROOT:
+    while path not in (ROOT, TOP):
         path = split(path)[0]
         yield path
 

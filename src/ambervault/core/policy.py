@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from ambervault.core import git
+from ambervault.core import git, paths
 from ambervault.core.changes import Change
 from ambervault.core.states import Absent, Directory, Record
 
@@ -30,6 +30,8 @@ class Policy(Record, frozen=True, omit_defaults=False):
 
     profile: Profile = "default"
     rules: tuple[Rule, ...] = ()
+    writable: tuple[str, ...] = ()
+    """Paths outside the workspace that a confined command may write."""
 
 
 class Verdict(NamedTuple):
@@ -73,9 +75,22 @@ def judge_path(policy: Policy, path: str) -> Verdict:
     return verdict
 
 
+def denies_paths(policy: Policy) -> bool:
+    return policy.profile == "read-only" or any(r.effect == "deny" for r in policy.rules if r.paths)
+
+
+def judge_write(policy: Policy, path: str) -> Verdict:
+    """Judge a write by a command's process. Rules do not reach git's data, or outside."""
+    if paths.is_outside(path):
+        return _by_profile(policy, path)
+    if git.is_internal(path) or git.git_folder(path) == path:
+        return Verdict("allow", "built-in", "git's own data is for git to write", path)
+    return judge_path(policy, path)
+
+
 def violations(policy: Policy, changes: Iterable[Change]) -> list[Violation]:
     """Return the changes that a command made and that a gated write would have been denied."""
-    if policy.profile != "read-only" and not any(rule.effect == "deny" for rule in policy.rules):
+    if not denies_paths(policy):
         return []
     ordinary = (
         change
@@ -83,7 +98,7 @@ def violations(policy: Policy, changes: Iterable[Change]) -> list[Violation]:
         if change.kind in ("work", "checkout")
         and not {type(change.before), type(change.after)} <= {Directory, Absent}
     )
-    verdicts = (judge_path(policy, change.path) for change in ordinary)
+    verdicts = (judge_write(policy, change.path) for change in ordinary)
     return [Violation(v.subject, v.rule, v.reason) for v in verdicts if v.effect == "deny"]
 
 

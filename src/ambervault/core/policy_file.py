@@ -17,6 +17,7 @@ MAX_WILDCARDS = 8
 
 class _File(Record, frozen=True):
     profile: Profile = "default"
+    writable: tuple[str, ...] = ()
     rule: tuple[Rule, ...] = ()
 
 
@@ -36,7 +37,11 @@ def parse_policy(content: bytes) -> Policy:
         raise _bad("It is empty, and would lift every restriction")
     if len(file.rule) > MAX_RULES:
         raise _bad(f"It has over {MAX_RULES} rules")
-    return Policy(file.profile, tuple(_checked(n, rule) for n, rule in enumerate(file.rule, 1)))
+    for path in file.writable:
+        if not path.startswith(("/", "~/")) or "*" in path or not path.isprintable():
+            raise _bad(f"The writable path {path[:80]!r} must start with / or ~/, and have no *")
+    rules = tuple(_checked(number, rule) for number, rule in enumerate(file.rule, 1))
+    return Policy(file.profile, rules, file.writable)
 
 
 def _checked(number: int, rule: Rule) -> Rule:
@@ -88,6 +93,8 @@ def _bad(problem: str) -> UsageError:
 
 def format_policy(policy: Policy) -> str:
     lines = [f'profile = "{policy.profile}"']
+    if policy.writable:
+        lines.append(f"writable = {msgspec.json.encode(policy.writable).decode()}")
     for rule in policy.rules:
         fields = msgspec.to_builtins(rule)
         lines += ["", "[[rule]]"]

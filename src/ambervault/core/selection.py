@@ -29,6 +29,8 @@ class Selection:
         self.repositories: set[str] = set()
         """The `.git` folders that came or went whole. Each is undone as one."""
         self.ungated: set[str] = set()
+        self.beyond: set[str] = set()
+        """The paths whose present state the last-seen tree does not know."""
         self.checkouts = False
         for recorded in history:
             if not recorded.reversed:
@@ -53,7 +55,7 @@ class Selection:
     def _sort(self, recorded: RecordedChange, steps: Collection[StepId]) -> None:
         path, kind = recorded.change.path, recorded.change.kind
         whole = git.git_folder(path) if kind == "repository" else None
-        if kind == "git_internal" and self.repository_of(path) is None:
+        if kind == "superseded" or (kind == "git_internal" and self.repository_of(path) is None):
             return
         if recorded.attribution == "ungated" and not self.request.include_ungated:
             self.ungated.add(whole or self.repository_of(path) or path)
@@ -66,6 +68,8 @@ class Selection:
             self.passed[whole or self.repository_of(path) or path] = _AMBIGUOUS
         else:
             self.taken[path].append(recorded)
+            if recorded.change.beyond:
+                self.beyond.add(path)
             if whole:
                 self.repositories.add(whole)
 

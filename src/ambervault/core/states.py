@@ -47,6 +47,7 @@ UnknownReason = Literal[
     "unreadable",
     "special",
     "inside_unknown",
+    "outside",
 ]
 
 _EXPLANATIONS: dict[UnknownReason, str] = {
@@ -60,6 +61,7 @@ _EXPLANATIONS: dict[UnknownReason, str] = {
     "unreadable": "not readable",
     "special": "not a file, folder or link",
     "inside_unknown": "inside a folder that is skipped",
+    "outside": "outside the workspace",
 }
 
 
@@ -79,6 +81,7 @@ State = File | Database | Symlink | Directory | Absent | Unknown
 
 ABSENT = Absent()
 INSIDE_UNKNOWN = Unknown("inside_unknown")
+OUTSIDE = Unknown("outside")
 
 
 def file_of(content: bytes, mode: int) -> File:

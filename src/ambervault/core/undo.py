@@ -23,6 +23,7 @@ class Present(Protocol):
     def children(self, folder: str) -> Iterable[str]: ...
 
     def is_linked(self, path: str) -> bool: ...
+    def is_beyond(self, path: str) -> bool: ...
 
     def last_folder_mode(self, path: str) -> int: ...
 
@@ -256,6 +257,7 @@ class _Planner:
             else "git_loss"
             if git.is_internal(path)
             else "work",
+            beyond=self._present.is_beyond(path),
             reverses=tuple(recorded.seq for recorded in self._selection.taken.get(path, ())),
         )
 

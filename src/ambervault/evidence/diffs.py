@@ -51,7 +51,7 @@ class Differ:
         nets = {path: self._net(own) for path, own in changes.items()}
         ends = {path: runs for path, runs in nets.items() if len(runs) == 1 and _is_an_end(runs[0])}
         renames = Renames(ends, self._contents)
-        for path, runs in sorted(nets.items()):
+        for path, runs in sorted(nets.items(), key=lambda net: paths.listing_order(net[0])):
             rename = renames.of(path) if path in ends else None
             if only and not any(paths.is_within(end, only) for end in rename or [path]):
                 continue
@@ -134,4 +134,5 @@ class Differ:
 
 
 def _is_an_end(change: Change) -> bool:
-    return isinstance(change.before, Absent) or isinstance(change.after, Absent)
+    """A patch cannot name a path outside the workspace, so none is half of a rename."""
+    return change.status != "modified" and not paths.is_outside(change.path)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from ambervault.core import paths
 from ambervault.core.changes import Attribution, Change, ChangeStatus, RecordedChange, net_changes
 from ambervault.core.states import Record, Unknown
 
@@ -21,7 +22,7 @@ def summarise_files(history: Iterable[RecordedChange]) -> Iterator[FileReport]:
     for recorded in history:
         if recorded.change.is_shown:
             by_path[recorded.change.path].append(recorded)
-    for path, own in sorted(by_path.items()):
+    for path, own in sorted(by_path.items(), key=lambda item: paths.listing_order(item[0])):
         if runs := net_changes(recorded.change for recorded in own):
             net = Change(path, runs[0].before, runs[-1].after)
             undone = sum(recorded.reversed for recorded in own)

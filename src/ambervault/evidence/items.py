@@ -39,6 +39,7 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.WorkspaceCreated: ("workspace", "put under record"),
     events.WorkspaceBound: ("workspace", "folder {reason}"),
     events.BaselineCaptured: ("workspace", "first capture"),
+    events.NoticesTaken: ("workspace", "the gate's notices taken in"),
     events.HeadMoved: ("workspace", "HEAD noted in {repository}"),
     events.ObjectRepaired: ("workspace", "object {sha256} repaired"),
     events.PolicyChanged: ("workspace", "policy set by {by}"),
@@ -126,7 +127,7 @@ def items_of(objects: Objects, event: AnyEvent) -> Iterator[Item]:
             attribution, data = event.attribution, {"steps": whole.data["steps"]}
             if len(event.steps) == 1:
                 whole = msgspec.structs.replace(
-                    whole, step=event.steps[0].step, decision=event.decisions[0]
+                    whole, step=event.steps[0].step or None, decision=event.decisions[0] or None
                 )
         for number, change in enumerate(listings.load_list(objects, event.changes, Change), 1):
             if change.is_shown:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.core.changes import BACKGROUND, Attribution, Change, StepId
 from ambervault.core.states import Record
 from ambervault.store.history import History
 
@@ -33,17 +33,12 @@ class Revision(Record, frozen=True, omit_defaults=False):
 def revisions(history: History, path: str) -> Iterator[Revision]:
     @cache
     def author(step_id: StepId) -> Author:
-        session, step = history.session(step_id.session), history.step(step_id)
-        return Author(
-            session.id,
-            session.name,
-            session.owner,
-            session.intent,
-            step.step,
-            step.label,
-            step.patch,
-            step.decision,
-        )
+        session = history.session(step_id.session)
+        who = session.id, session.name, session.owner, session.intent, step_id.step
+        if step_id.step == BACKGROUND:
+            return Author(*who, "a background process", None, "")
+        step = history.step(step_id)
+        return Author(*who, step.label, step.patch, step.decision)
 
     for found in history.changes_to(path):
         if found.change.is_shown:

@@ -101,7 +101,7 @@ def build_report(store: Store, session: SessionInfo) -> Report:
     return Report(
         session=session,
         commands=steps,
-        files=list(summarise_files(store.history.changes(steps, ungated=False))),
+        files=list(summarise_files(store.history.changes(steps, background=True))),
         patches=store.index.patches.of(session.id),
         decisions=decisions,
         violations=violations,

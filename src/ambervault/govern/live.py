@@ -1,17 +1,16 @@
 """Looking at a path as it is this instant, and archiving whatever is found."""
 
-import os
 from collections.abc import Collection
 from functools import partial
 from itertools import islice
-from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_ISREG
 from typing import NamedTuple
 
 from ambervault.capture import native
 from ambervault.capture.content import SQLITE_MAGIC, archive
 from ambervault.capture.reader import read_path
-from ambervault.core import paths
-from ambervault.core.states import ABSENT, Database, Directory, File, State, Symlink, Unknown
+from ambervault.capture.stamps import state_of
+from ambervault.core.states import ABSENT, Database, File, State, Unknown
 from ambervault.store.objects import Batch, Objects, SourceChangedError
 from ambervault.store.store import Store
 from ambervault.system import files, workers
@@ -62,12 +61,8 @@ def look_at(place: Place, batch: Batch | None) -> Sight:
     status = files.lstat(place.name, at=place.folder)
     if status is None:
         return Sight(ABSENT)
-    if S_ISDIR(status.st_mode):
-        return Sight(Directory(S_IMODE(status.st_mode)))
-    if S_ISLNK(status.st_mode):
-        return Sight(Symlink(paths.spell(os.readlink(place.name, dir_fd=place.folder))))
     if not S_ISREG(status.st_mode):
-        return Sight(Unknown("special"))
+        return Sight(state_of(place.name, status, place.folder))
     try:
         with files.opened(place.name, files.READ, at=place.folder) as fd:
             # Asked first, so that a writer who closes in between has been read in full.

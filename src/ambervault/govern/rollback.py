@@ -42,7 +42,7 @@ class Rollback:
             )
         self._store, self._limits, self._patch, self._owner = store, limits, patch, owner
         steps = store.history.steps(patch.session, patch.step, patch.step)
-        made = [r.change for r in store.history.changes(steps, ungated=False) if not r.reversed]
+        made = [r.change for r in store.history.changes(steps) if not r.reversed]
         advance(store, limits, only=[change.path for change in made])
         changes = self._reverse(made, patch.transaction)
         try:

@@ -1,15 +1,14 @@
 """Undo and redo: gathering what the planner needs, and handing its plan to the transaction."""
 
 from collections.abc import Iterable, Sequence
-from stat import S_ISREG
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ambervault.capture.advance import advance
+from ambervault.capture.advance import advance, catch_up_with_gates
 from ambervault.capture.steps import new_session
 from ambervault.core import git, paths
-from ambervault.core.changes import Change, StepId, plan_digest
+from ambervault.core.changes import BACKGROUND, Change, StepId, plan_digest
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import AnyEvent, UndoIncomplete
 from ambervault.core.git import HeadMove
@@ -18,15 +17,15 @@ from ambervault.core.limits import Limits
 from ambervault.core.results import PathResult, Status
 from ambervault.core.reversal import Contents
 from ambervault.core.selection import Selection
-from ambervault.core.states import Record, State, Unknown
+from ambervault.core.states import Record, Unknown
 from ambervault.core.undo import Draft, plan_undo
 from ambervault.core.undo_request import UndoRequest
 from ambervault.govern.decisions import BY_AUTHORITY, Mandate
+from ambervault.govern.present import Present
 from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.store import lookup
 from ambervault.store.history import SessionInfo, StepInfo
 from ambervault.store.store import Store
-from ambervault.system import files
 
 
 class UndoReport(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -58,25 +57,6 @@ class UndoResult(UndoReport, frozen=True, kw_only=True):
     """The id of the session that records it, which `redo` takes. None if nothing was taken back."""
 
 
-class _Present:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def state(self, path: str) -> State:
-        return self._store.tree.state(path)
-
-    def children(self, folder: str) -> Iterable[str]:
-        return self._store.tree.children(folder)
-
-    def is_linked(self, path: str) -> bool:
-        entry = self._store.tree.entry(path)
-        status = files.lstat(self._store.absolute(path)) if entry else None
-        return status is not None and S_ISREG(status.st_mode) and status.st_nlink > 1
-
-    def last_folder_mode(self, path: str) -> int:
-        return self._store.history.last_folder_mode(path)
-
-
 class Undo:
     """One request, against the workspace as it is while the lock is held."""
 
@@ -101,14 +81,17 @@ class Undo:
         if not running_too:
             _require_finished(self._steps)
         self._contents = Contents(store.objects.read)
+        catch_up_with_gates(store, limits)
+        background = request.step is None and request.turn is None
         self._selection = Selection(
-            store.history.changes(self._steps, ungated=True),
-            {step.id for step in self._steps},
+            store.history.changes(self._steps, ungated=True, background=background),
+            {StepId(self._session.id, BACKGROUND), *(step.id for step in self._steps)},
             request,
             self._contents,
         )
         self._blocked: dict[str, PathResult] = {}
         advance(store, limits, only=self._selection.paths)
+        self._present = Present(store, self._selection.beyond & self._selection.paths)
         if not request.any_branch:
             self._require_same_branches()
 
@@ -166,7 +149,7 @@ class Undo:
 
     def _prepare(self) -> tuple[Draft, Transaction]:
         while True:
-            draft = plan_undo(self._selection, _Present(self._store), self._contents, self._blocked)
+            draft = plan_undo(self._selection, self._present, self._contents, self._blocked)
             if self._request.atomic and draft.status == "partial":
                 draft = _held_back(draft)
             try:

@@ -200,13 +200,13 @@ class Writer:
                 os.fchmod(fd, write.new.mode)
                 if S_IMODE(os.fstat(fd).st_mode) != write.new.mode:
                     raise ConflictError("its mode cannot be set")
+                if not write.new.mode & 0o400:  # it cannot be opened again
+                    durable.sync(fd)
 
     def _open_folders(self, folders: set[str]) -> Iterator[int]:
         for path in sorted(folders):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                folder, name = self._temps.place(path)
-                with files.opened(name, files.FOLDER, at=folder) as fd:
-                    yield fd
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                yield self._temps.place(paths.join(path, "any")).folder
 
     def _sync_folders(self, with_root: bool) -> None:
         touched = {write.path for write in self._writes if isinstance(write.new, Directory)}

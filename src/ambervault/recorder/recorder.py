@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from ambervault.capture import steps
 from ambervault.core.errors import AmberError, RefusedError
+from ambervault.core.protection import SCAN_ONLY
 from ambervault.govern.authority import mark_of
 from ambervault.recorder import wire
-from ambervault.recorder.requests import Control, Drop, Hold, Join, RecorderStatus
+from ambervault.recorder.requests import Control, Drop, Hold, Join, RecorderStatus, Stay
 from ambervault.store.ledger import now
 from ambervault.system import libc, marks
 from ambervault.workspace.calls import Answer, Call, Conversation
@@ -24,7 +25,7 @@ class Recorder:
         self._notices: dict[str, str] = {}
         self._wanted: set[str] = set()
         self._held: dict[str, Checkout] = {}
-        self.clients: dict[int, Conversation] = {}
+        self.clients: dict[int, Conversation | None] = {}
         """By a descriptor that becomes readable when the client's process ends."""
         self._watch = None
         self._no_watch = "this is not Linux"
@@ -40,6 +41,10 @@ class Recorder:
     @property
     def holds_leases(self) -> bool:
         return bool(self._held)
+
+    @property
+    def must_stay(self) -> bool:
+        return self.holds_leases or None in self.clients.values()
 
     @property
     def is_busy(self) -> bool:
@@ -65,6 +70,9 @@ class Recorder:
             match request:
                 case Join():
                     self._join(request)
+                case Stay():
+                    with suppress(OSError, AttributeError):  # it has ended, or this is not Linux
+                        self.clients[os.pidfd_open(request.pid)] = None
                 case Hold():
                     self._wanted.update(filter(None, [request.lease]))
                     self.tend_leases()
@@ -98,6 +106,7 @@ class Recorder:
             for step in history.running() if outer and join.takes_over else ():
                 if step.session == session.id and step.tool is None:
                     steps.finish_step(locked.store, step.id, "finished")
+            runs = history.steps(session.id, join.step, join.step) if outer and join.step else []
         conversation = self._conversations.get(route)
         if conversation is None or conversation.session != session.id:
             if conversation:
@@ -105,6 +114,7 @@ class Recorder:
             conversation = self._conversations[route] = Conversation(
                 self._workspace.lock, session.id
             )
+        conversation.protection = runs[0].protection if runs else SCAN_ONLY
         if join.pid:
             with suppress(OSError):  # it has ended already
                 marks.put_on(join.pid, mark_of(self._settings.tiers, session.id))
@@ -114,7 +124,8 @@ class Recorder:
     def client_ended(self, fd: int) -> None:
         os.close(fd)
         with suppress(AmberError):  # the steps are then found lost, by whoever next can record it
-            self.clients.pop(fd).settle()
+            if conversation := self.clients.pop(fd):
+                conversation.settle()
 
     def tend_leases(self) -> None:
         """Hold the handles of the wanted leases that are live, and no others."""

@@ -14,9 +14,17 @@ class Join(Struct, tag="join", frozen=True):
     secrets: list[bytes]
     within: str | None = None
     """The session of the `amber run` that started the client."""
+    step: int | None = None
+    """That run's step, whose protection the client's calls have."""
     takes_over: bool = False
     """That run's own step is to end, now that the client's calls are steps."""
     pid: int | None = None
+
+
+class Stay(Struct, tag="stay", frozen=True):
+    """Asks it not to leave while a process lives, since a confined hook cannot start another."""
+
+    pid: int
 
 
 class Hold(Struct, tag="hold", frozen=True):
@@ -37,7 +45,7 @@ class Stop(Struct, tag="stop", frozen=True):
     pass
 
 
-Control = Join | Hold | Drop | Inquire | Stop
+Control = Join | Stay | Hold | Drop | Inquire | Stop
 
 
 class RecorderStatus(Struct, frozen=True):

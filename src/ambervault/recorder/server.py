@@ -71,9 +71,9 @@ class Server:
             patience = (
                 heard + (BUSY_SECONDS if recorder.is_busy else IDLE_SECONDS) - time.monotonic()
             )
-            if patience <= 0 and not recorder.holds_leases:
+            if patience <= 0 and not recorder.must_stay:
                 return
-            wait = _LEASE_SECONDS if recorder.holds_leases else patience
+            wait = _LEASE_SECONDS if recorder.holds_leases else patience if patience > 0 else None
             ready = select.select([listener.fileno(), *recorder.clients], [], [], wait)[0]
             if listener.fileno() in ready:
                 with (

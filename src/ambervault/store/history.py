@@ -7,10 +7,11 @@ from typing import Literal
 import msgspec
 
 from ambervault.core import paths
-from ambervault.core.changes import Attribution, Change, RecordedChange, StepId
+from ambervault.core.changes import BACKGROUND, Attribution, Change, RecordedChange, StepId
 from ambervault.core.events import SessionKind, SessionState, ToolUse
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
+from ambervault.core.protection import SCAN_ONLY, Protection
 from ambervault.core.redaction import is_env_file
 from ambervault.core.states import Directory, File, Record
 
@@ -75,6 +76,7 @@ class StepInfo(Record, frozen=True, omit_defaults=False):
     patch: str | None
     turn: int | None = None
     tool: ToolUse | None = None
+    protection: Protection = SCAN_ONLY
     branch: str | None = None
     head: str | None = None
     outcome: StepOutcome = "running"
@@ -210,14 +212,15 @@ class History:
             self._db.execute(
                 "INSERT INTO claims VALUES (?, ?, ?)", (claimant.session, claimant.step, seq)
             )
-            step, session = self.step(claimant), self.session(claimant.session)
-            step = msgspec.structs.replace(step, changes=step.changes + count)
-            session = msgspec.structs.replace(session, changes=session.changes + count)
-            self._db.execute(
-                "UPDATE steps SET body = ? WHERE session = ? AND number = ?",
-                (_encode(step), step.session, step.step),
-            )
-            self.put_session(session)
+            session = self.session(claimant.session)
+            self.put_session(msgspec.structs.replace(session, changes=session.changes + count))
+            if claimant.step != BACKGROUND:
+                step = self.step(claimant)
+                step = msgspec.structs.replace(step, changes=step.changes + count)
+                self._db.execute(
+                    "UPDATE steps SET body = ? WHERE session = ? AND number = ?",
+                    (_encode(step), step.session, step.step),
+                )
         for change in changes:
             if change.reverses:
                 self._mark_reversed(change)
@@ -233,10 +236,10 @@ class History:
         key = (step.session, step.step)
         query = "SELECT seq, attribution, steps FROM claims JOIN changesets USING (seq)"
         for seq, was, steps in self._db.execute(
-            f"{query} WHERE session = ? AND step = ?", key
+            f"{query} WHERE session = ? AND step = ? AND attribution != 'traced'", key
         ).fetchall():
             others = [other for other in _step_ids(steps) if other != step]
-            tools = (self.step(other).tool for other in others)
+            tools = (self.step(other).tool for other in others if other.step != BACKGROUND)
             if not others or was == "ambiguous":
                 now, others = "ambiguous", list(_step_ids(steps))
             else:
@@ -274,22 +277,26 @@ class History:
                 common = (seq, at, attribution, _step_ids(steps))
             yield RecordedChange(*common, _change(body), bool(flag))
 
-    def changes(self, steps: Sequence[StepInfo], *, ungated: bool) -> Iterator[RecordedChange]:
+    def changes(
+        self, steps: Sequence[StepInfo], *, ungated: bool = False, background: bool = False
+    ) -> Iterator[RecordedChange]:
         """Yield the changes of one session's consecutive steps, oldest first.
 
         With `ungated`, add those that no step made between the first one's start and the last
-        one's end.
+        one's end. With `background`, add the session's own from the first one's start on.
         """
         if not steps:
             return iter(())
         first, last = steps[0], steps[-1]
         return self._recorded(
             "seq IN (SELECT seq FROM claims WHERE session = ? AND step BETWEEN ? AND ?"
+            " UNION SELECT seq FROM claims WHERE session = ?1 AND step = 0 AND seq > ?"
             " UNION SELECT seq FROM changesets"
             " WHERE attribution = 'ungated' AND seq BETWEEN ? AND ?)",
             first.session,
             first.step,
             last.step,
+            first.start_seq if background else _STILL_OPEN,
             first.start_seq,
             (last.end_seq or _STILL_OPEN) if ungated else 0,
         )

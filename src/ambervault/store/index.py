@@ -1,22 +1,24 @@
 """The index: everything that is derived from the ledger. Delete it, and it is rebuilt."""
 
 import os
+from collections.abc import Sequence
 
 import msgspec
 
+from ambervault.core.changes import Change
 from ambervault.core.events import Binding, RescuePrepared, TransactionPrepared
 from ambervault.core.policy import Policy
-from ambervault.store import database, history, journal, leases, patches, tree
+from ambervault.store import database, history, journal, leases, patches, sightings, tree
 from ambervault.store.history import History
 from ambervault.store.ledger import LedgerHead
 from ambervault.store.tree import Tree
 from ambervault.system import files
 
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = ";".join(
     [
         "CREATE TABLE position (id INTEGER PRIMARY KEY, body BLOB)",
-        *(table.SCHEMA for table in (tree, history, journal, patches, leases)),
+        *(table.SCHEMA for table in (tree, history, journal, patches, leases, sightings)),
     ]
 )
 
@@ -35,6 +37,8 @@ class Position(msgspec.Struct):
     policy_seq: int = 0
     unchecked: dict[str, str] = msgspec.field(default_factory=dict)
     """The patches that are applied but have not passed their check, with its command."""
+    segments: tuple[str, ...] = ()
+    """The gates' segments that were last taken in."""
 
 
 _position = msgspec.json.Decoder(Position).decode
@@ -51,6 +55,7 @@ class Index:
         self.journal = journal.Journal(self._db)
         self.patches = patches.Patches(self._db)
         self.leases = leases.Leases(self._db)
+        self.sightings = sightings.Sightings(self._db)
         self.position = Position()
 
     def _identity(self) -> tuple[int, int | None]:
@@ -61,6 +66,10 @@ class Index:
         """Say whether the connection is still to the file on disk, and this process's own."""
         return self._identity() == self._opened_as
 
+    def version(self) -> int:
+        """Return a number that changes whenever another process commits."""
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
     def close(self) -> None:
         self._db.close()
 
@@ -70,6 +79,10 @@ class Index:
         self.tree.forget()
         row = self._db.execute("SELECT body FROM position").fetchone()
         self.position = _position(row[0]) if row else Position()
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        self.tree.apply(change for change in changes if not change.beyond)
+        self.sightings.put((change.path, (change.after, ())) for change in changes if change.beyond)
 
     def commit(self) -> None:
         self.tree.flush()

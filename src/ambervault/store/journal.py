@@ -6,6 +6,7 @@ from collections.abc import Iterable
 SCHEMA = """
 CREATE TABLE offsets (seq INTEGER PRIMARY KEY, offset INTEGER);
 CREATE TABLE refusals (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
+CREATE TABLE denials (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
 CREATE TABLE mentions (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID
 """
 
@@ -36,3 +37,11 @@ class Journal:
     def refusals(self, session: str) -> list[tuple[int, int]]:
         query = "SELECT seq, offset FROM refusals JOIN offsets USING (seq) WHERE session = ?"
         return self._db.execute(f"{query} ORDER BY seq", (session,)).fetchall()
+
+    def add_denial(self, seq: int, session: str) -> None:
+        self._db.execute("INSERT INTO denials VALUES (?, ?)", (session, seq))
+
+    def denials(self, session: str, after: int) -> list[tuple[int, int]]:
+        """Return the places of the decisions that denied a write."""
+        query = "SELECT seq, offset FROM denials JOIN offsets USING (seq) WHERE session = ?"
+        return self._db.execute(f"{query} AND seq > ? ORDER BY seq", (session, after)).fetchall()

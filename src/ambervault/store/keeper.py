@@ -14,6 +14,7 @@ from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Objects
 from ambervault.store.store import Store, Watch
 from ambervault.system import durable, files, locks
+from ambervault.system.passes import own_writes
 
 
 class Keeper:
@@ -31,7 +32,11 @@ class Keeper:
     def lock(self, *, allow_missing: bool = False) -> Iterator[Store]:
         if files.lstat(self.layout.forensic) is None:
             raise Ledger(self.layout.ledger).missing()
-        with locks.locked(self.layout.forensic), locks.locked(self.layout.tiers.vault, shared=True):
+        with (
+            own_writes(),
+            locks.locked(self.layout.forensic),
+            locks.locked(self.layout.tiers.vault, shared=True),
+        ):
             try:
                 store = Store(self.objects, self._connect(), self.watch)
                 self.objects.sweep()
@@ -72,5 +77,6 @@ class Keeper:
 
     def close(self) -> None:
         if self._index is not None:
-            self._index.close()
+            with own_writes():
+                self._index.close()
             self._index = None

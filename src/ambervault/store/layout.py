@@ -30,6 +30,7 @@ class Layout:
         self.operational = b"%s/workspaces/%s" % (tiers.home, workspace.encode())
         self.ledger = self.forensic + b"/amber.jsonl"
         self.scratch = self.forensic + b"/scratch"
+        self.gates = self.forensic + b"/gates"
         self.index = self.operational + b"/index.sqlite"
         self.beacons = self.operational + b"/steps"
 
@@ -38,3 +39,6 @@ class Layout:
 
     def beacon(self, session: str, step: int) -> bytes:
         return b"%s/%s.%d" % (self.beacons, session.encode(), step)
+
+    def gate(self, gate: str) -> bytes:
+        return b"%s/%s" % (self.gates, gate.encode())

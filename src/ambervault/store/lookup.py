@@ -51,7 +51,7 @@ def find_undo(history: History, reference: str | None) -> SessionInfo:
     newest = None
     for session in history.latest("undo"):
         newest = newest or session
-        changes = history.changes(history.steps(session.id), ungated=False)
+        changes = history.changes(history.steps(session.id))
         if any(not recorded.reversed and not recorded.change.is_noop for recorded in changes):
             return session
     if newest is None:

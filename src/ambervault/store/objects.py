@@ -105,7 +105,11 @@ class Batch:
     and syncs the folders. Only then may an event name them.
     """
 
-    def __init__(self, objects: Objects, count: int, floor: int = 0) -> None:
+    def __init__(
+        self, objects: Objects, count: int, floor: int = 0, *, linking: bool = False
+    ) -> None:
+        """`linking` says that the sources are the vault's own, and will never change."""
+        self._linking = linking
         self._objects = objects
         self._flusher = durable.Flusher(count)
         self._floor = floor
@@ -153,14 +157,13 @@ class Batch:
         self._reserve(size)
         temp = b"%s/%s.tmp" % (shard, self._unused_name())
         try:
-            fd = os.open(temp, files.CREATE, 0o400)
+            fd = self._stage(temp, source, content)
         except FileNotFoundError:
             with suppress(FileExistsError):
                 os.mkdir(shard, 0o700)
             self._shards.add(self._objects.folder)
-            fd = os.open(temp, files.CREATE, 0o400)
+            fd = self._stage(temp, source, content)
         try:
-            self._fill(fd, source, content)
             if not _holds(fd, sha256, content):
                 os.unlink(temp)
                 raise damaged(sha256) if source is None else SourceChangedError
@@ -168,6 +171,17 @@ class Batch:
         finally:
             os.close(fd)
         self._staged[sha256] = temp, final
+
+    def _stage(self, temp: bytes, source: int | None, content: bytes | None) -> int:
+        if self._linking and source is not None and files.link(source, temp):
+            return os.dup(source)
+        fd = os.open(temp, files.CREATE, 0o400)
+        try:
+            self._fill(fd, source, content)
+        except BaseException:
+            os.close(fd)
+            raise
+        return fd
 
     def _fill(self, fd: int, source: int | None, content: bytes | None) -> None:
         if content is None:

@@ -31,7 +31,7 @@ class Projection:
         position.head = LedgerHead(link)
 
     def _workspace(self, event: AnyEvent) -> None:
-        position, tree = self._index.position, self._index.tree
+        position = self._index.position
         match event:
             case events.WorkspaceCreated() | events.WorkspaceBound():
                 position.binding = event.binding
@@ -40,20 +40,22 @@ class Projection:
                 self._history.add_turn(event.session or "", event.turn, event.seq, prompt)
             case events.PolicyChanged():
                 position.policy, position.policy_seq = event.policy, event.seq
+            case events.NoticesTaken():
+                position.segments = event.segments
             case events.HeadMoved():
                 self._history.put_head(event.repository, event.seq, event.head)
             case events.BaselineCaptured():
-                tree.apply(load_list(self._objects, event.changes, Change))
+                self._index.apply(load_list(self._objects, event.changes, Change))
                 position.has_baseline = True
             case events.ChangesRecorded():
                 changes = load_list(self._objects, event.changes, Change)
-                tree.apply(changes)
+                self._index.apply(changes)
                 self._history.add_changes(
                     event.seq, event.at, event.attribution, event.steps, changes
                 )
             case events.TransactionCommitted():
                 changes = load_list(self._objects, event.changes, Change)
-                tree.apply(change for change in changes if not change.is_noop)
+                self._index.apply([change for change in changes if not change.is_noop])
                 step = StepId(event.session or "", event.step)
                 self._history.add_changes(event.seq, event.at, "gated", [step], changes)
                 self._authorise(changes, event.at)
@@ -68,13 +70,13 @@ class Projection:
             case events.RequestRefused(session=str(session_id)):
                 self._index.journal.add_refusal(event.seq, session_id)
             case events.StepStarted():
-                self._start_step(event, event.branch, event.head)
+                self._start_step(event)
             case events.StepFinished():
                 self._end_step(event, event.outcome)
                 if event.outcome == "unreported":
                     self._history.withdraw_claims(StepId(event.session or "", event.step))
             case events.TransactionPrepared():
-                self._start_step(event, None, None)
+                self._start_step(event)
                 self._index.position.intent = event
             case events.TransactionCommitted():
                 self._end_step(event, "committed")
@@ -88,6 +90,8 @@ class Projection:
     def _patches(self, event: AnyEvent) -> None:
         patches, unchecked = self._index.patches, self._index.position.unchecked
         match event:
+            case events.PolicyDecided(action="write", effect="deny", session=str(session)):
+                self._index.journal.add_denial(event.seq, session)
             case events.PatchProposed():
                 changes = load_list(self._objects, event.changes, Change)
                 patches.add(event, load_text(self._objects, event.intent), changes)
@@ -173,27 +177,26 @@ class Projection:
             )
         )
 
-    def _start_step(
-        self,
-        event: events.StepStarted | events.TransactionPrepared,
-        branch: str | None,
-        head: str | None,
-    ) -> None:
-        self._history.put_step(
-            StepInfo(
-                session=event.session or "",
-                step=event.step,
-                label=load_text(self._objects, event.label),
-                started_at=event.at,
-                start_seq=event.seq,
-                decision=event.decision,
-                patch=event.patch,
-                turn=self._history.session(event.session or "").turns or None,
-                tool=event.tool if isinstance(event, events.StepStarted) else None,
-                branch=branch,
-                head=head,
-            )
+    def _start_step(self, event: events.StepStarted | events.TransactionPrepared) -> None:
+        step = StepInfo(
+            session=event.session or "",
+            step=event.step,
+            label=load_text(self._objects, event.label),
+            started_at=event.at,
+            start_seq=event.seq,
+            decision=event.decision,
+            patch=event.patch,
+            turn=self._history.session(event.session or "").turns or None,
         )
+        if isinstance(event, events.StepStarted):
+            step = replace(
+                step,
+                tool=event.tool,
+                protection=event.protection,
+                branch=event.branch,
+                head=event.head,
+            )
+        self._history.put_step(step)
 
     def _end_step(
         self,

@@ -14,6 +14,7 @@ from ambervault.store import database
 from ambervault.store.layout import Layout, Tiers
 from ambervault.store.ledger import Ledger
 from ambervault.system import durable, files, locks
+from ambervault.system.passes import own_writes
 
 _SCHEMA = """
 CREATE TABLE bindings (workspace TEXT PRIMARY KEY, path TEXT, inode TEXT, at TEXT, body BLOB);
@@ -32,9 +33,13 @@ class Registry:
     @classmethod
     @contextmanager
     def open(cls, tiers: Tiers) -> Iterator["Registry"]:
-        durable.make_folder(tiers.home)
-        with locks.locked(tiers.home), closing(database.connect(tiers.registry, _SCHEMA, 1)) as db:
-            yield cls(tiers, db)
+        with own_writes():
+            durable.make_folder(tiers.home)
+            with (
+                locks.locked(tiers.home),
+                closing(database.connect(tiers.registry, _SCHEMA, 1)) as connection,
+            ):
+                yield cls(tiers, connection)
 
     def _select(self, clause: str, value: str) -> list[tuple[str, Binding]]:
         query = f"SELECT workspace, body FROM bindings WHERE {clause} ORDER BY at DESC"

@@ -1,7 +1,8 @@
 """One workspace's record, for as long as its lock is held."""
 
+import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from ambervault.store.index import Index
 from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Batch, Objects
 from ambervault.store.projection import Projection
-from ambervault.store.tree import Stamp, Tree
+from ambervault.store.tree import Entry, Stamp, Tree
 
 
 class Watch(Protocol):
@@ -78,14 +79,19 @@ class Store:
         return paths.to_bytes(self.binding.path)
 
     def absolute(self, path: str) -> bytes:
-        return self.root if path == paths.ROOT else b"%s/%s" % (self.root, paths.to_bytes(path))
+        return self.root if path == paths.ROOT else os.path.join(self.root, paths.to_bytes(path))
 
     def require_intact(self) -> None:
         if self.damage:
             raise self.damage
 
-    def append(self, *events: AnyEvent, stamps: Iterable[tuple[str, Stamp]] = ()) -> None:
-        """Make events durable, then bring the index up to them. `stamps` go in with them."""
+    def append(
+        self,
+        *events: AnyEvent,
+        stamps: Iterable[tuple[str, Stamp]] = (),
+        sightings: Sequence[tuple[str, Entry]] = (),
+    ) -> None:
+        """Make events durable, then bring the index up to them. Stamps go in with them."""
         self.require_intact()
         if events:
             batch = Batch(self.objects, len(events))
@@ -100,7 +106,8 @@ class Store:
                     self.rebound = written
             self.index.position.head = self.ledger.head(self.end)
         self.tree.restamp(stamps)
-        if events or self.tree.is_dirty:
+        self.index.sightings.put(sightings)
+        if events or sightings or self.tree.is_dirty:
             self.index.commit()
 
     def events(self, session: str | None, after: int, limit: int) -> list[AnyEvent]:

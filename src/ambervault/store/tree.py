@@ -9,7 +9,16 @@ import msgspec
 from ambervault.core import git, paths
 from ambervault.core.changes import Change
 from ambervault.core.redaction import is_env_file
-from ambervault.core.states import ABSENT, INSIDE_UNKNOWN, Absent, Directory, File, State, Unknown
+from ambervault.core.states import (
+    ABSENT,
+    INSIDE_UNKNOWN,
+    OUTSIDE,
+    Absent,
+    Directory,
+    File,
+    State,
+    Unknown,
+)
 
 SCHEMA = """
 CREATE TABLE folders (path TEXT PRIMARY KEY, entries BLOB NOT NULL);
@@ -61,6 +70,8 @@ class Tree:
     def state(self, path: str) -> State:
         if entry := self.entry(path):
             return entry[0]
+        if paths.is_outside(path):
+            return OUTSIDE
         for folder in paths.ancestors(path):
             if entry := self.entry(folder):
                 return INSIDE_UNKNOWN if isinstance(entry[0], Unknown) else ABSENT

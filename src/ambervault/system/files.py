@@ -4,7 +4,7 @@ import errno
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from stat import S_ISREG
 
 from ambervault.system import libc
@@ -71,10 +71,22 @@ def clone(source: int, target: int) -> bool:
     return True
 
 
-def copy(source: int, target: int) -> None:
+def link(source: int, path: bytes) -> bool:
+    """Give an open file another name, if the file system can."""
+    try:
+        os.link(b"/proc/self/fd/%d" % source, path, src_dir_fd=source, follow_symlinks=True)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP):
+            raise
+        return False
+    return True
+
+
+def copy(source: int, target: int, meanwhile: Callable[[], None] = lambda: None) -> None:
     if not clone(source, target):
         for chunk in chunks(source):
             write_all(target, chunk)
+            meanwhile()
 
 
 def free_bytes(path: bytes) -> int:

@@ -39,11 +39,11 @@ class Handles:
 
         Raises FileNotFoundError or NotADirectoryError unless all above the path are folders.
         """
-        *folders, name = [self._above, self._name] + (
-            [] if path == paths.ROOT else paths.to_bytes(path).split(b"/")
-        )
+        above = [b"/"] if paths.is_outside(path) else [self._above, self._name]
+        below = [] if path == paths.ROOT else paths.to_bytes(path.removeprefix("/")).split(b"/")
+        *folders, name = above + below
         if name in (b"", b".", b"..") or b".." in folders:
-            raise OSError(errno.EINVAL, "Not a path within the workspace", path)
+            raise OSError(errno.EINVAL, "Not a path in its one spelling", path)
         for index, folder in enumerate(folders):
             if index >= len(self._chain) or self._chain[index][0] != folder:
                 self.forget(index)
@@ -61,8 +61,13 @@ class Handles:
         return None if status is None else (place, status)
 
     def _open(self, name: bytes) -> int:
+        at = self._chain[-1][1] if self._chain else None
         try:
-            return os.open(name, files.FOLDER, dir_fd=self._chain[-1][1] if self._chain else None)
+            return os.open(name, files.FOLDER, dir_fd=at)
+        except PermissionError:
+            if not self._chain or self._chain[0][0] != b"/" or not libc.LINUX:
+                raise
+            return os.open(name, files.FOLDER | os.O_PATH, dir_fd=at)  # such as a /home of mode 711
         except OSError as error:
             if error.errno == errno.ELOOP:
                 raise NotADirectoryError(errno.ENOTDIR, "A link, not a folder", name) from None

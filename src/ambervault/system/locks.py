@@ -33,7 +33,7 @@ class Beacon:
         fcntl.flock(self._fd, fcntl.LOCK_EX)
 
     def raise_flag(self) -> None:
-        os.ftruncate(self._fd, 1)
+        os.pwrite(self._fd, b"!", 0)
 
     def release(self) -> None:
         with suppress(OSError):  # this is for forked children's copies; closing does the rest

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 _FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
 _RELAYED = {
@@ -22,7 +23,7 @@ _SI_KERNEL = 0x80
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Hold signals for `run_command` to relay. Those left over at the end are dropped.
+    """Hold signals for `wait` to relay. Those left over at the end are dropped.
 
     That lets the caller finish its record of a command that was just interrupted.
     """
@@ -36,31 +37,56 @@ def signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def run_command(
-    command: Sequence[str], environment: Mapping[str, str], *, output_to_stderr: bool = False
-) -> int:
-    """Run a command under `signals_held`, and return its status as a shell would."""
-    pid = os.posix_spawnp(
-        command[0],
-        list(command),
-        environment,
-        file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] if output_to_stderr else [],
-        setsigmask=(),
-        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these, and that is inherited
-    )
+class Command(NamedTuple):
+    words: Sequence[str]
+    environment: Mapping[str, str]
+    output_to_stderr: bool
+    confine: Callable[[], None]
+    on_failure: Callable[[OSError], int]
+    """Is called in the child if the command cannot be run, and returns its status."""
+
+    def start(self, prepare: Callable[[], None] = lambda: None) -> int:
+        if pid := os.fork():
+            return pid
+        status = 1
+        try:
+            self.confine()
+            prepare()
+            if self.output_to_stderr:
+                os.dup2(2, 1)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+                signal.signal(number, signal.SIG_DFL)
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.execvpe(self.words[0], list(self.words), self.environment)
+        except OSError as error:
+            status = self.on_failure(error)
+        finally:
+            os._exit(status)
+
+
+def poll_child(pid: int) -> int | None:
+    changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
+    return status if changed else None
+
+
+def wait(pid: int, poll: Callable[[], int | None]) -> int:
+    """Relay signals to a command, under `signals_held`. Return its status as a shell would.
+
+    `poll` gives each of its wait statuses, after a SIGCHLD.
+    """
     while True:
         number, reached_both = _next_signal()
-        if number != signal.SIGCHLD:
-            if not reached_both:
+        if number != signal.SIGCHLD and not reached_both:
+            with suppress(ProcessLookupError):
                 os.kill(pid, number)
-            continue
-        changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
-        if changed and os.WIFSTOPPED(status):
+        while number == signal.SIGCHLD and (status := poll()) is not None:
+            if not os.WIFSTOPPED(status):
+                code = os.waitstatus_to_exitcode(status)
+                return code if code >= 0 else 128 - code
             if os.WSTOPSIG(status) != signal.SIGSTOP or os.isatty(0):
                 os.kill(os.getpid(), signal.SIGSTOP)  # the shell sees a stopped job only if we stop
-        elif changed:
-            code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code
 
 
 def _next_signal() -> tuple[int, bool]:

@@ -46,8 +46,13 @@ def lineage(pid: int) -> Iterator[int]:
     """Yield a process and then its ancestors."""
     while pid > 0:
         yield pid
-        fields = read(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
-        pid = int(fields[1]) if fields else 0
+        pid = parent_and_birth(pid)[0]
+
+
+def parent_and_birth(pid: int) -> tuple[int, float]:
+    """The birth is in seconds since boot, rounded up. Both are 0 if the process has ended."""
+    fields = read(pid, "stat").rpartition(b")")[2].split()
+    return (int(fields[1]), (int(fields[19]) + 1) / os.sysconf("SC_CLK_TCK")) if fields else (0, 0)
 
 
 def image_digest(pid: int) -> str | None:

@@ -11,15 +11,15 @@ _LOCAL_MODES = 3
 
 
 @contextmanager
-def watching_for_input(on_input: Callable[[], None]) -> Iterator[None]:
+def watching_for_input(on_input: Callable[[], None]) -> Iterator[Callable[[], None]]:
     """Call `on_input` if the terminal is used, without standing between it and the command.
 
     A full-screen program or a line editor leaves canonical mode. A plain prompt does not, but
-    reading a terminal advances its access time.
+    reading a terminal advances its access time. Call what this yields once the command is forked.
     """
     fd = next((fd for fd in (0, 2, 1) if os.isatty(fd)), None)
     if fd is None:
-        yield
+        yield lambda: None
         return
     _age_access_time(fd)
     accessed = os.fstat(fd).st_atime_ns
@@ -36,12 +36,12 @@ def watching_for_input(on_input: Callable[[], None]) -> Iterator[None]:
                     return None
 
     thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
     try:
-        yield
+        yield thread.start
     finally:
         done.set()
-        thread.join()
+        if thread.ident:
+            thread.join()
 
 
 def _age_access_time(fd: int) -> None:

@@ -16,6 +16,7 @@ from typing import IO, Any, TypeVar
 
 from ambervault.core.errors import AmberError
 from ambervault.system import libc
+from ambervault.system.passes import own_writes
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -72,7 +73,9 @@ def serve(work: Callable[[Job, Report], Result], job: Job, reply: IO[bytes]) -> 
         reply.flush()
 
     try:
-        send("result", work(job, lambda amount: send("progress", amount)))
+        with own_writes():
+            result = work(job, lambda amount: send("progress", amount))
+        send("result", result)
     except Exception as error:
         send("error", error)
 

@@ -12,6 +12,7 @@ from ambervault.core.changes import StepId
 from ambervault.core.errors import RefusedError
 from ambervault.core.events import Outcome, ToolUse, TurnStarted
 from ambervault.core.leases import Holder
+from ambervault.core.protection import SCAN_ONLY
 from ambervault.govern import decisions, targets
 from ambervault.govern.decisions import Mandate
 from ambervault.store.history import SessionInfo
@@ -67,6 +68,8 @@ class Conversation:
 
     def __init__(self, lock: Lock, session: str) -> None:
         self.session = session
+        self.protection = SCAN_ONLY
+        """That of the `amber run` that the client is under."""
         self._lock = lock
         self._open: dict[str, _Open] = {}
         self._last_prompt = ""
@@ -122,7 +125,7 @@ class Conversation:
                 again.beacon.release()  # a freeze has closed it
             use = ToolUse(call.tool[:200], declared)
             self._open[call.id] = _Open(
-                call, *locked.open_step(session.id, mandate, None, tool=use)
+                call, *locked.open_step(session.id, mandate, None, None, use, self.protection)
             )
         if mandate.verdict.effect == "ask":
             self._prompted(call)
@@ -200,9 +203,7 @@ def _permit(
 def _undone_since(locked: LockedWorkspace, seq: int) -> str:
     history = locked.store.history
     undos = [*history.active_since("undo", seq), *history.active_since("redo", seq)]
-    changes = (
-        c.change for undo in undos for c in history.changes(history.steps(undo.id), ungated=False)
-    )
+    changes = (c.change for undo in undos for c in history.changes(history.steps(undo.id)))
     changed = sorted({change.path for change in changes if change.is_shown})
     if not changed:
         return ""

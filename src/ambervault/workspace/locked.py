@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 from ambervault.capture import steps
-from ambervault.capture.advance import advance
+from ambervault.capture.advance import advance, catch_up_with_gates
 from ambervault.capture.reader import Progress
 from ambervault.capture.secrets import Scrubber
 from ambervault.core import policy
 from ambervault.core.changes import StepId
 from ambervault.core.errors import IntegrityError, RefusedError, UsageError
 from ambervault.core.events import RequestRefused, ToolUse
+from ambervault.core.protection import SCAN_ONLY, Protection
 from ambervault.govern import decisions
 from ambervault.govern.authority import Caller
 from ambervault.govern.decisions import Mandate, PolicyError
@@ -117,9 +118,10 @@ class LockedWorkspace:
         self.caller.require_unfrozen(self.store.history, session)
 
     def catch_up_with_open_steps(self) -> None:
-        """Record what running steps have done so far."""
-        if not self.store.damage and identity.is_busy(self.store):
-            advance(self.store, self.settings.limits)
+        """Record what running steps and background processes have done so far."""
+        if not self.store.damage:
+            catch_up = advance if identity.is_busy(self.store) else catch_up_with_gates
+            catch_up(self.store, self.settings.limits)
 
     def start_session(
         self, name: str | None, intent: str, owner: str | None, progress: Progress | None
@@ -164,6 +166,7 @@ class LockedWorkspace:
         progress: Progress | None,
         patch: str | None = None,
         tool: ToolUse | None = None,
+        protection: Protection = SCAN_ONLY,
     ) -> tuple[StepId, Beacon]:
         info = self.store.history.session(session)
         label = mandate.verdict.subject
@@ -175,7 +178,7 @@ class LockedWorkspace:
                 label = self.scrubber.mask_known(label)
                 mandate = mandate._replace(verdict=mandate.verdict._replace(subject=label))
         decision = decisions.decide(self.store, session, mandate)
-        return steps.open_step(self.store, info, label, decision, patch, tool)
+        return steps.open_step(self.store, info, label, decision, patch, tool, protection)
 
 
 Lock = Callable[[], AbstractContextManager[LockedWorkspace]]

@@ -1,14 +1,19 @@
 """An open step."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ambervault.capture import steps
 from ambervault.capture.reader import Progress
+from ambervault.core.protection import SCAN_ONLY
 from ambervault.govern.authority import mark_of
 from ambervault.govern.decisions import Mandate
 from ambervault.store.history import StepInfo
 from ambervault.system import marks
 from ambervault.workspace.locked import Lock, LockedWorkspace
+
+if TYPE_CHECKING:
+    from ambervault.workspace.running import Runner
 
 
 class Step:
@@ -25,8 +30,18 @@ class Step:
         mandate: Mandate,
         progress: Progress | None = None,
         patch: str | None = None,
+        runner: "Runner | None" = None,
     ) -> None:
-        self._id, self._beacon = locked.open_step(session, mandate, progress, patch)
+        protection = runner.protection if runner else SCAN_ONLY
+        self._id, self._beacon = locked.open_step(
+            session, mandate, progress, patch, None, protection
+        )
+        if runner:
+            try:
+                runner.prepare(locked, session)
+            except BaseException:
+                self._beacon.release()
+                raise
         self.session = session
         self.number = self._id.step
         self.exit_status: int | None = None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
 from ambervault.core.events import Sealed, UndoProposed, WorkspaceBound
+from ambervault.core.paths import spell
 from ambervault.core.undo_request import StepNumber, UndoRequest
 from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from ambervault.workspace.files import Files
     from ambervault.workspace.governance import Governance
     from ambervault.workspace.patches import Patches
+    from ambervault.workspace.running import Runner
 
 
 class UndoOptions(TypedDict, total=False):
@@ -142,7 +144,17 @@ class Workspace:
 
     def relative(self, path: StrPath) -> str:
         """Spell a path as the record does. It is absolute, or relative to the root."""
-        return self._access.relative(path)
+        try:
+            return self._access.relative(path)
+        except UsageError:  # unless the gate has recorded a write there
+            folder, name = os.path.split(
+                os.path.normpath(os.path.join(self.root, os.fsdecode(path)))
+            )
+            outside = spell(os.path.join(real_path(folder), os.fsencode(name)))
+            with self.lock() as locked:
+                if any(locked.store.history.changes_to(outside)):
+                    return outside
+            raise
 
     # Recording
 
@@ -171,6 +183,7 @@ class Workspace:
         intent: str = "",
         approve: Callable[[AmberError], bool] | None = None,
         progress: Progress | None = None,
+        runner: Runner | None = None,
     ) -> Step:
         """Do `start_session` and open a step, on one scan. Use the result in a `with` block.
 
@@ -180,7 +193,7 @@ class Workspace:
             info = locked.start_session(session, intent, None, progress)
             try:
                 mandate = locked.permit_step(info, label, approve=False)
-                return Step(self.lock, locked, info.id, mandate, progress)
+                return Step(self.lock, locked, info.id, mandate, progress, runner=runner)
             except PolicyError as error:
                 if error.code != "approval_required" or approve is None or locked.caller.sessions:
                     raise
@@ -189,7 +202,13 @@ class Workspace:
             raise question
         with self.lock() as locked:
             mandate = locked.permit_step(locked.session(info.id), label, approve=True)
-            return Step(self.lock, locked, info.id, mandate, progress)
+            return Step(self.lock, locked, info.id, mandate, progress, runner=runner)
+
+    def runner(self, *, gate: bool, confine: bool) -> Runner:
+        """Return what `start_step` needs to have a command run under the gate, or confined."""
+        from ambervault.workspace.running import Runner
+
+        return Runner(self._access, gate=gate, confine=confine)
 
     # Undoing
 
@@ -298,7 +317,8 @@ class Workspace:
             locked.catch_up_with_open_steps()
             history = locked.store.history
             steps = lookup.find_steps(history, locked.session(session), step, turn=turn)
-            return [c for c in history.changes(steps, ungated=False) if c.change.is_shown]
+            found = history.changes(steps, background=step is None and turn is None)
+            return [recorded for recorded in found if recorded.change.is_shown]
 
     def history(self, path: StrPath) -> list[Revision]:
         """Return every change to a path or below it, oldest first, whoever made it."""

@@ -11,6 +11,7 @@ from ambervault.cli.output import Cell, plural, size
 from ambervault.core.errors import AmberError
 from ambervault.core.states import Record
 from ambervault.environment import default_settings
+from ambervault.gate import support
 from ambervault.recorder.client import RecorderClient
 from ambervault.system import marks
 from ambervault.workspace.locate import NotRecordedError, new_root
@@ -36,6 +37,9 @@ def run(context: Context, arguments: Namespace) -> int:
     except AmberError as error:
         findings.append(Finding("workspace", False, f"{error.message} {error.hint}"))
     findings += (_hooks(a, context.folder) for a in ADAPTERS.values() if install.is_present(a))
+    available = support.available()
+    findings.append(Finding("gate", not available.no_gate, f"It is {available.gate_in_words}."))
+    findings.append(Finding("sandbox", bool(available.sandbox), f"{available.sandbox_in_words}."))
     marked = marks.are_available()
     how = "its processes are marked" if marked else "only AMBER_SESSION marks its processes"
     findings.append(Finding("authority", marked, f"An agent cannot approve or undo: {how}."))
@@ -46,7 +50,7 @@ def run(context: Context, arguments: Namespace) -> int:
         [("ok", "green") if f.ok else ("warning", "yellow"), f.check, f.detail] for f in findings
     ]
     context.output.table(rows)
-    context.output.line(("Writes outside the workspace are never recorded.", "dim"))
+    context.output.line(("Hooks alone do not start the gate: `amber run` does.", "dim"))
     return 0
 
 

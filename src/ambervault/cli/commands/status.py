@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from ambervault.cli.context import Context
 from ambervault.cli.output import Cell, local_time, plural, shorten, size
 from ambervault.core import paths
+from ambervault.gate import support
 from ambervault.workspace.locate import NotRecordedError
 
 
@@ -27,8 +28,9 @@ def run(context: Context, arguments: Namespace) -> int:
             output.line(error.message)
             output.line(error.hint)
         return 0
+    available = support.available()
     if output.as_json:
-        context.json(status, recorded=True)
+        context.json(status, recorded=True, protection=available)
         return 0
     floor = status.limits.free_bytes
     low = f", under the floor of {size(floor)}: new steps are refused"
@@ -37,17 +39,24 @@ def run(context: Context, arguments: Namespace) -> int:
         ["Record", plural(status.events, "event")],
         ["Vault", f"{size(status.free_bytes)} free{low if status.free_bytes < floor else ''}"],
     ]
+    rows += (["Gate", available.gate_in_words], ["Sandbox", available.sandbox_in_words])
     if last := status.last:
         summary = f"{local_time(last.started_at)}, {plural(last.changes, 'change')}"
         rows.append(["Last", f"{last.title} ({summary}): {shorten(last.label, 50)}"])
     rows += (
-        ["Running", (f"{step.session} step {step.step}: {shorten(step.label)}", "yellow")]
+        [
+            "Running",
+            (
+                f"{step.session} step {step.step} ({step.protection}): {shorten(step.label)}",
+                "yellow",
+            ),
+        ]
         for step in status.running
     )
     rows += (["Lease", f"{lease.lease}: {lease.scope}, {lease}"] for lease in status.leases)
     output.table(rows)
     if status.skipped:
         output.line()
-        output.line(("Not captured, so undo cannot bring these back:", "yellow"))
+        output.line(("Not in the baseline. Only the gate can save these:", "yellow"))
         output.table([[entry.path, (entry.explanation, "dim")] for entry in status.skipped], "  ")
     return 0
