@@ -33,7 +33,7 @@ def main():
         for part in ("tools/lib", "tools/include", "tools/build", "tools/scripts", "tools/arch"):
             shutil.copytree(linux / part, folder / part, symlinks=True)
 
-    build = "for l in api subcmd perf symbol; do make -s -j2 -C tools/lib/$l WERROR=0; done"
+    build = "for l in api subcmd perf traceevent; do make -s -C tools/lib/$l WERROR=0; done"
     work = {
         "a test suite": ([sys.executable, "-m", "test", "-q", "--tempdir=.", *TESTS], id, 3, 1.05),
         "a C build": (["sh", "-ec", build], kernel_tools, 3, 1.05),

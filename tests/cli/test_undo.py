@@ -6,6 +6,7 @@ from tests.terminal import Terminal
 
 @pytest.fixture
 def steps(project):
+    project.gate = False
     project.write({"a": numbered(), "d/x": "x", "d/y": "y"})
     project.agent("sed -i '2s/.*/one/' a", "work")
     project.agent("sed -i '15s/.*/two/' a; rm -r d", "work")
@@ -34,7 +35,6 @@ def test_by_path_with_the_folders_that_it_needs(steps):
 
 
 def test_without_a_terminal_it_previews_and_refuses(steps):
-    steps.gate = False
     before = steps.snapshot()
 
     assert steps.text("undo", "--step", "2", status=4) == (

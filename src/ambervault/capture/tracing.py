@@ -95,9 +95,11 @@ class Tracing:
         """What a session makes in a folder that is skipped from its birth is that folder's."""
         if first is None:
             return False
+        if scanned := self._scanned.get(path):
+            return isinstance(scanned.before, Unknown)
         if isinstance(self._store.tree.state(path), Unknown):
             return True
-        if path in self._scanned or not self._newly_skipped:
+        if not self._newly_skipped:
             return False
         return not isinstance(first, Absent) and paths.is_within(path, self._newly_skipped)
 

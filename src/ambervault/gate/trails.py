@@ -30,6 +30,7 @@ _PATIENCE = 1.0
 _LARGEST = 16 << 20
 _MEMORY = 128 << 20
 _AT_ONCE = 32
+_BURST = 256
 
 
 class Trails:
@@ -42,7 +43,7 @@ class Trails:
         self._urgent: dict[Trail, None] = {}
         self._new: dict[Trail, None] = {}
         """Files that the session made. In a burst they wait: to mistake one costs no merge."""
-        self._memory = 0
+        self._burst = self._memory = 0
         self.disturbed: set[str] = set()
         self._is_paused = False
         self._held: list[Trail] = []
@@ -181,9 +182,12 @@ class Trails:
     def look(self, *, idle: bool) -> None:
         """Read the files whose writes have ended, in case someone else writes to them next."""
         trails = list(self._urgent)
-        if idle or len(self._new) <= _AT_ONCE:
-            trails += islice(self._new, _AT_ONCE)
-        self._look_at(trails, read=True)
+        if idle or self._burst < _BURST:
+            new = list(islice(self._new, _AT_ONCE))
+            self._burst = 0 if idle else self._burst + len(new)
+            trails += new
+        if trails:
+            self._look_at(trails, read=True)
 
     def _look_at(self, trails: Iterable[Trail], *, read: bool) -> None:
         for thread in [thread for thread, own in self._in_call.items() if _is_past(*own)]:
