@@ -258,7 +258,7 @@ class Duet:
         self.process = project.start("run", "--session", session, *flags, "--", "sh", **pipes)
         self(":")
 
-    def __call__(self, script, pause=0.05):
+    def __call__(self, script, pause=0.15):
         """Return the script's status."""
         self.process.stdin.write(f"{{ {script}\n}} >&2; echo $?\n".encode())
         status = int(self.process.stdout.readline())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ambervault.core.leases import Lease as Lease
     from ambervault.core.limits import Limits as Limits
     from ambervault.core.policy import Policy as Policy
+    from ambervault.core.recovery_events import Compensation as Compensation
     from ambervault.core.results import PathResult as PathResult
     from ambervault.core.states import Absent as Absent
     from ambervault.core.states import Database as Database
@@ -36,11 +37,20 @@ if TYPE_CHECKING:
     from ambervault.govern.undo import UndoResult as UndoResult
     from ambervault.govern.writes import Written as Written
     from ambervault.recorder.client import RecorderClient as RecorderClient
+    from ambervault.recovery.budgets import CyclesBudget as CyclesBudget
+    from ambervault.recovery.recording import RowOperation as RowOperation
+    from ambervault.recovery.report import Grant as Grant
+    from ambervault.recovery.report import Receipt as Receipt
+    from ambervault.recovery.report import RecoveryPlan as RecoveryPlan
+    from ambervault.recovery.report import RecoveryReport as RecoveryReport
+    from ambervault.recovery.showing import RowDiff as RowDiff
     from ambervault.store.history import SessionInfo as SessionInfo
     from ambervault.store.history import StepInfo as StepInfo
     from ambervault.store.patches import Patch as Patch
     from ambervault.workspace.calls import Call as Call
     from ambervault.workspace.checkout import Checkout as Checkout
+    from ambervault.workspace.recovery import Approver as Approver
+    from ambervault.workspace.recovery import Executor as Executor
     from ambervault.workspace.session import Session as Session
     from ambervault.workspace.settings import Settings as Settings
     from ambervault.workspace.step import Step as Step
@@ -74,6 +84,12 @@ _PUBLIC = {
     "govern.undo": ("UndoPlan", "UndoResult"),
     "govern.writes": ("Written",),
     "recorder.client": ("RecorderClient",),
+    "core.recovery_events": ("Compensation",),
+    "recovery.budgets": ("CyclesBudget",),
+    "recovery.recording": ("RowOperation",),
+    "recovery.report": ("Grant", "Receipt", "RecoveryPlan", "RecoveryReport"),
+    "recovery.showing": ("RowDiff",),
+    "workspace.recovery": ("Approver", "Executor"),
     "store.history": ("SessionInfo", "StepInfo"),
     "store.patches": ("Patch",),
     "workspace.calls": ("Call",),

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,9 +15,18 @@ from ambervault.workspace.access import system_errors
 from ambervault.workspace.settings import Settings, StrPath
 from ambervault.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from ambervault.recovery.budgets import Budget
+
+
+class _Cycles(Record, frozen=True):
+    url: str
+    tenant: str
+
 
 class _Config(Record, frozen=True):
     limits: Limits = Limits()
+    cycles: _Cycles | None = None
 
 
 def open_workspace(folder: StrPath = ".", settings: Settings | None = None) -> Workspace:
@@ -40,6 +50,15 @@ def default_settings(limits: Limits | None = None) -> Settings:
         umask=_umask(),
         within_session=os.environ.get("AMBER_SESSION"),
     )
+
+
+def configured_budget() -> "Budget | None":
+    """Return the Cycles budget that the configuration names, if it names one."""
+    from ambervault.recovery.budgets import CyclesBudget
+
+    cycles = _read_config(os.path.join(places.home(), "config.toml")).cycles
+    key = os.environ.get("CYCLES_API_KEY", "")
+    return CyclesBudget(cycles.url, key, cycles.tenant) if cycles else None
 
 
 def _exempt_places() -> list[str]:

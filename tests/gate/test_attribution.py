@@ -236,3 +236,40 @@ def test_with_hooks_a_write_is_its_calls_and_a_leftover_process_is_the_sessions(
         made = {c.change.path: (c.attribution, c.steps[0].step) for c in workspace.changes("s")}
     assert made == {"first": ("traced", 2), "second": ("traced", 3), "served": ("traced", 0)}
     assert "a background process" in project.text("log", "--path", "served")
+
+
+@pytest.mark.parametrize("move", ["mv d e", "mv d t; mv t e", "mv d ../t; mv ../t e"])
+def test_a_persons_edit_in_a_folder_that_the_agent_renamed_stays(project, move):
+    project.write({"d/deep/f": numbered()})
+    with project.duet() as agent:
+        agent(move)
+        project.sh("echo person >> e/deep/f")
+
+    project.undo()
+
+    assert project.read("d/deep/f") == numbered() + "person\n"
+
+
+def test_a_persons_write_through_another_name_stays(project):
+    project.write({"a": numbered()})
+    project.sh("ln a ../other")
+    with project.duet() as agent:
+        agent("sed '2s/.*/agent/' a > ../t; cat ../t > a")
+        project.sh("echo person >> ../other")
+
+    project.undo()
+
+    assert project.read("a") == numbered() + "person\n"
+
+
+@pytest.mark.parametrize(
+    "act", ["mv log log.1", ": > log", "chmod 600 log", "exec 3> ../x; mv ../x x"]
+)
+def test_a_file_that_is_held_open_across_a_scan_stays_traced(project, act):
+    with project.duet() as agent:
+        agent("exec 3>> log; echo 1 >&3")
+        project.amber("diff")
+        agent(act)
+        agent("echo 2 >&3")
+
+    assert {event["attribution"] for event in project.events("changes_recorded")} == {"traced"}

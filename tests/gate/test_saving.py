@@ -160,3 +160,56 @@ def test_what_was_saved_outlives_a_killed_gate(project, home):
 
     assert (home / "Documents/taxes/2026").read_text() == "owed"
     assert not os.listdir(project.ledger.with_name("gates"))
+
+
+@pytest.mark.parametrize("path", ["../user/log", "node_modules/log"])
+@pytest.mark.parametrize("then", ["echo more >&3", "exec 3>&-; rm $f"])
+def test_a_file_that_is_held_open_across_a_scan_comes_back(project, path, then):
+    project.write({path: "precious"})
+    with project.duet() as agent:
+        agent(f"f={path}; exec 3>> $f")
+        project.amber("diff")
+        agent(then)
+
+    project.undo()
+
+    assert project.read(path) == "precious"
+
+
+def test_a_large_file_outside_is_named_when_appended_to_and_saved_when_deleted(project):
+    project.limit(file_bytes=5)
+    project.write({"../user/big": "0123456789"})
+
+    assert project.agent("printf x >> ~/big")["not_captured"] == 1
+    project.agent("printf y >> ~/big; rm ~/big")
+    project.undo()
+    assert project.read("../user/big") == "0123456789xy"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ln ~/x b; echo new > b",
+        "ln a b; echo new > b; rm b",
+        "ln a ../t; echo new > ../t",
+        "echo one > ~/x; echo two > ~/y",
+    ],
+)
+def test_a_write_through_a_hard_link_is_undone_at_every_name(project, home, script):
+    project.write({"a": "a", "../user/x": "x"})
+    project.sh("ln ~/x ~/y" if "~/y" in script else "true")
+    before = project.snapshot(), snapshot(home)
+    project.agent(script)
+
+    project.undo()
+
+    assert (project.snapshot(), snapshot(home)) == before
+
+
+def test_a_very_deep_path_does_not_kill_the_gate(project):
+    deep = "~" + "/a" * 1100
+    project.sh(f"mkdir -p {deep}")
+    try:
+        assert project.agent(f"echo x > {deep}/f")["outside"] == 1
+    finally:
+        project.sh("rm -r ~/a")

@@ -117,13 +117,13 @@ def test_a_busy_database_is_a_conflict_and_the_rest_goes_ahead(project, mode):
         assert rows(app) == []
 
 
-def test_a_database_written_since_is_a_conflict(project):
+def test_deleted_rows_return_and_a_row_added_since_stays(project):
     with closing(connect(project)) as app:
         project.agent(sql("DELETE FROM t"))
         app.execute("INSERT INTO t VALUES (4)")
 
-        assert results(project.undo(status=3)) == {"app.db": "conflict"}
-        assert rows(app) == [4]
+        assert results(project.undo()) == {"app.db": "restored"}
+        assert rows(app) == [1, 2, 3, 4]
 
 
 def test_a_snapshot_leaves_out_a_transaction_that_has_spilled_to_disk(project):

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from stat import S_ISREG
 
 from msgspec.structs import replace
@@ -56,6 +57,8 @@ class Tracing:
                 own = (s.id for s in running if s.start_seq <= (notice.origin or s.start_seq))
                 traces[key] = Trace(handover.session, tuple(own), notice.certainty)
             before, after = notice.before, notice.after
+            if notice.is_resumed and isinstance(self._store.tree.state(notice.path), Unknown):
+                before = (self._store.index.sightings.entry(notice.path) or (INSIDE_UNKNOWN,))[0]
             span = Span(
                 notice.began,
                 notice.ended,
@@ -71,7 +74,9 @@ class Tracing:
         """Look at each path whose earlier state only a gate knows."""
         found, room = {}, limits.ignored_folder_bytes
         for path, spans in self._spans.items():
-            first = min(spans, key=lambda span: span.began).before
+            first = _first_seen(spans)
+            if first is None and paths.is_outside(path):  # it is large, and was only appended to
+                found[path] = Finding(path, INSIDE_UNKNOWN, Unknown("too_large", "appended"))
             if not self._is_beyond(path, first):
                 continue
             known, stamp = self._store.index.sightings.entry(path) or (INSIDE_UNKNOWN, ())
@@ -133,7 +138,7 @@ class Tracing:
     def _chain(self, path: str) -> Iterator[Traced]:
         spans, scanned = self._spans[path], self._scanned.get(path)
         if found := self._beyond.get(path):
-            first = min(spans, key=lambda span: span.began).before or INSIDE_UNKNOWN
+            first = _first_seen(spans) or Unknown("too_large")
             for before, after, traces in links(first, spans, found.after or INSIDE_UNKNOWN):
                 yield Change(path, before, after, beyond=True), traces
         elif scanned and len(spans) == 1 and spans[0][2:4] == (scanned.before, None):
@@ -155,6 +160,10 @@ class Tracing:
         }
         traced = {inode: chains[path][-1][1] for path, inode in inodes.items() if chains.get(path)}
         return {path: traced[inode] for path, inode in inodes.items() if inode in traced}
+
+
+def _first_seen(spans: Sequence[Span]) -> State | None:
+    return next((span.before for span in sorted(spans, key=itemgetter(0)) if span.before), None)
 
 
 def _as_sidecar(path: str, chains: dict[str, list[Traced]]) -> tuple[Trace, ...]:

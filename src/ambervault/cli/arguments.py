@@ -26,6 +26,13 @@ def add_session(parser: ArgumentParser, default: str | None = "last") -> None:
     )
 
 
+def add_steps(parser: ArgumentParser) -> None:
+    steps = parser.add_mutually_exclusive_group()
+    steps.add_argument("--step", type=step_number, metavar="N", help="only this step")
+    steps.add_argument("--from-step", type=step_number, metavar="N", help="this step and all after")
+    steps.add_argument("--turn", type=step_number, metavar="N", help="only this turn")
+
+
 def add_paths(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--path", action="append", default=[], metavar="P", help="only this file or folder"

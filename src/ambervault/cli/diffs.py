@@ -1,6 +1,9 @@
 """Diffs on a terminal, where they are for reading, and in a pipe, where they are a patch."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -10,6 +13,14 @@ from ambervault.core import paths, unified
 from ambervault.core.states import Directory, File, State
 from ambervault.evidence.diffs import FileDiff
 
+if TYPE_CHECKING:
+    from ambervault.recovery.showing import RowDiff
+
+_ROW_SIGNS: dict[str, tuple[str, Style]] = {
+    "inserted": ("+", "green"),
+    "updated": ("~", "yellow"),
+    "deleted": ("-", "red"),
+}
 _STYLES: dict[bytes, Style] = {b"+": "green", b"-": "red", b"@": "cyan", b"\\": "dim"}
 _STATUS_STYLES: dict[str, Style] = {"added": "green", "deleted": "red"}
 
@@ -56,6 +67,28 @@ class DiffPrinter:
             if self._is_patchable(diff):
                 self._emit(unified.header(diff.source, diff.path, diff.before, diff.after), "bold")
                 self._emit(self._body(diff), None)
+
+    def row_stat(self, rows: Iterable["RowDiff"]) -> None:
+        self._output.table(
+            [
+                [table, ", ".join(f"{n:,} {status}" for status, n in counts.items())]
+                for table, counts in row_counts(rows).items()
+            ]
+        )
+
+    def rows(self, rows: Iterable["RowDiff"]) -> None:
+        """Rows are comments, so that the whole is still a patch."""
+        for (target, table), own in groupby(rows, lambda row: (row.target, row.table)):
+            self._output.line((f"# {target}: {table}", "bold"))
+            for row in own:
+                if row.before and row.after:
+                    fields = (f"{c} {old} -> {row.after[c]}" for c, old in row.before.items())
+                else:
+                    fields = (
+                        f"{c} {value}" for c, value in (row.before or row.after or {}).items()
+                    )
+                sign, style = _ROW_SIGNS[row.status]
+                self._output.line((f"#   {sign} ({row.key}) {', '.join(fields)}", style))
 
     def _is_patchable(self, diff: FileDiff) -> bool:
         if paths.is_outside(diff.path) and not self._output.is_terminal:
@@ -104,6 +137,13 @@ class DiffPrinter:
         for line in lines:
             text = line[:-1].decode("utf-8", "surrogateescape")
             self._output.line((text, style or _STYLES.get(line[:1])))
+
+
+def row_counts(rows: Iterable["RowDiff"]) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = {}
+    for row in rows:
+        counts.setdefault(f"{row.target} {row.table}", Counter())[row.status] += 1
+    return counts
 
 
 def documents(diffs: Iterable[FileDiff], *, hunks: bool) -> Iterator[dict[str, object]]:

@@ -33,6 +33,10 @@ COMMANDS = {
         "policy": "Show or set the rules, or explain a decision",
         "session": "Start, review, freeze or end a session",
     },
+    "Recovery": {
+        "recovery": "Plan, approve, run and report on repairs under a grant",
+        "db": "Track a PostgreSQL database, or stop",
+    },
     "Audit": {
         "audit": "Print a session's events, or verify or seal the record",
         "report": "Report a session's files, commands, violations and gaps",

@@ -82,7 +82,7 @@ def _breach_row(breach: Breach) -> list[Cell]:
     ]
 
 
-def _section(output: Output, title: str, rows: Sequence[Sequence[Cell]]) -> None:
+def section(output: Output, title: str, rows: Sequence[Sequence[Cell]]) -> None:
     output.line()
     output.line((title, "bold"), "" if rows else ": none")
     output.table(rows, "  ")
@@ -100,15 +100,15 @@ def print_report(output: Output, report: Report) -> None:
         ]
         for file in report.files
     ]
-    _section(output, "Violations", [_breach_row(breach) for breach in report.violations])
-    _section(output, "Gaps", [[local_time(gap.at), (gap.reason, "red")] for gap in report.gaps])
-    _section(output, "Refusals", [refusal_row(refusal) for refusal in report.refusals])
-    _section(output, "Commands", [step_row(step) for step in report.commands])
-    _section(output, "Patches", [patch_row(patch) for patch in report.patches])
+    section(output, "Violations", [_breach_row(breach) for breach in report.violations])
+    section(output, "Gaps", [[local_time(gap.at), (gap.reason, "red")] for gap in report.gaps])
+    section(output, "Refusals", [refusal_row(refusal) for refusal in report.refusals])
+    section(output, "Commands", [step_row(step) for step in report.commands])
+    section(output, "Patches", [patch_row(patch) for patch in report.patches])
     inside = sum(not paths.is_outside(file.path) for file in report.files)
-    _section(output, "Files", files[:inside])
+    section(output, "Files", files[:inside])
     if files[inside:]:
-        _section(output, "Outside the workspace", files[inside:])
+        section(output, "Outside the workspace", files[inside:])
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -133,5 +133,5 @@ def print_review(output: Output, review: Review) -> None:
         [local_time(d.at), d.decision, f"by {d.approved_by}", f"{d.action} {shorten(d.subject)}"]
         for d in review.approvals
     ]
-    _section(output, "Approvals", approvals)
-    _section(output, "Violations", [_breach_row(breach) for breach in review.violations])
+    section(output, "Approvals", approvals)
+    section(output, "Violations", [_breach_row(breach) for breach in review.violations])

@@ -7,6 +7,7 @@ from ambervault.cli.arguments import add_confirmation, add_paths
 from ambervault.cli.context import PARTIAL, REFUSED, Context
 from ambervault.cli.output import OUTSIDE, Cell, Output, Style, plural, shorten
 from ambervault.core import paths
+from ambervault.core.recovery import RowConflict
 from ambervault.core.results import PathResult, Result
 from ambervault.govern.undo import UndoPlan, UndoReport, UndoResult
 from ambervault.store.history import SessionInfo
@@ -63,7 +64,9 @@ def take_back(
         _preview(output, plan, session, verb)
     if arguments.dry_run or plan.status == "nothing":
         return status
-    if (plan.changes or not context.can_ask) and not context.go_ahead(f"{verb.capitalize()} this?"):
+    if (plan.changes or plan.repairs or not context.can_ask) and not context.go_ahead(
+        f"{verb.capitalize()} this?"
+    ):
         return REFUSED
     result = workspace.apply(plan)
     return _finish(context, result, verb, listed=result.paths == plan.paths)
@@ -145,11 +148,26 @@ def _table(output: Output, entries: list[PathResult], future: bool) -> None:
     output.table(rows, "  ")
 
 
-def _list(output: Output, report: UndoReport, *, future: bool) -> None:
-    _table(output, [entry for entry in report.paths if not paths.is_outside(entry.path)], future)
-    if outside := [entry for entry in report.paths if paths.is_outside(entry.path)]:
+def print_paths(output: Output, entries: list[PathResult], *, future: bool) -> None:
+    _table(output, [entry for entry in entries if not paths.is_outside(entry.path)], future)
+    if outside := [entry for entry in entries if paths.is_outside(entry.path)]:
         output.line((OUTSIDE, "yellow"))
         _table(output, outside, future)
+
+
+def print_row_conflicts(output: Output, conflicts: list[RowConflict]) -> None:
+    rows: list[list[Cell]] = [
+        [("conflict", "red"), f"{c.target} {c.table}", c.key, (c.reason, "dim")]
+        for c in conflicts[:_SHOWN]
+    ]
+    output.table(rows, "  ")
+    if len(conflicts) > _SHOWN:
+        output.line((f"  and {len(conflicts) - _SHOWN:,} more (--json lists all)", "dim"))
+
+
+def _list(output: Output, report: UndoReport, *, future: bool) -> None:
+    print_paths(output, report.paths, future=future)
+    print_row_conflicts(output, report.rows)
     if any(entry.result == "conflict" for entry in report.paths):
         output.line(
             "A path in conflict is left as it is. `--overwrite PATH` archives and replaces it."

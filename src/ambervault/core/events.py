@@ -3,13 +3,15 @@
 from typing import Literal
 
 from ambervault.core.changes import Attribution, Change, StepId
+from ambervault.core.event import Event
 from ambervault.core.git import Head
 from ambervault.core.leases import CaptureKind, ContentCheck
 from ambervault.core.limits import Limits
 from ambervault.core.policy import Effect, Policy, Violation
 from ambervault.core.protection import SCAN_ONLY, Protection
+from ambervault.core.recovery_events import RecoveryEvent
 from ambervault.core.results import PathResult
-from ambervault.core.states import Record, State
+from ambervault.core.states import Record, State, Stored
 
 FORMAT_VERSION = 1
 
@@ -19,13 +21,6 @@ SessionState = Literal["open", "frozen", "ended"]
 Action = Literal[
     "run", "propose", "apply", "rollback", "undo", "redo", "checkout", "write", "restore", "rescue"
 ]
-
-
-class Stored(Record, frozen=True):
-    """Stands for a list or a text that is kept as an object, so that lines stay short."""
-
-    sha256: str
-    size: int
 
 
 class Binding(Record, frozen=True):
@@ -66,15 +61,6 @@ class Write(Record, frozen=True, gc=False):
     new: State
     temp: str | None = None
     """Holds the new file before the write, and the displaced one after it."""
-
-
-class Event(Record, frozen=True, kw_only=True, omit_defaults=False, tag_field="event"):
-    """The ledger fills in `seq`, `prev` and `at` when it appends an event."""
-
-    seq: int = 0
-    prev: str = ""
-    at: str = ""
-    session: str | None = None
 
 
 class WorkspaceCreated(Event, frozen=True, kw_only=True, tag="workspace_created"):
@@ -148,14 +134,6 @@ class PatchChecked(Event, frozen=True, kw_only=True, tag="patch_checked"):
 class TurnStarted(Event, frozen=True, kw_only=True, tag="turn_started"):
     turn: int
     prompt: str | Stored
-
-
-class UndoProposed(Event, frozen=True, kw_only=True, tag="undo_proposed"):
-    """An agent asks for its session to be undone, or one step of it."""
-
-    step: int | None
-    digest: str
-    reason: str | Stored
 
 
 class StepStarted(Event, frozen=True, kw_only=True, tag="step_started"):
@@ -350,7 +328,6 @@ AnyEvent = (
     | PatchApproved
     | PatchChecked
     | TurnStarted
-    | UndoProposed
     | StepStarted
     | StepFinished
     | BaselineCaptured
@@ -373,4 +350,5 @@ AnyEvent = (
     | BypassDetected
     | RescuePrepared
     | RescueOutcome
+    | RecoveryEvent
 )

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from msgspec import field
+
 from ambervault.core import git, paths
 from ambervault.core.changes import Change
+from ambervault.core.recovery import RecoveryPolicy
 from ambervault.core.states import Absent, Directory, Record
 
 Effect = Literal["allow", "ask", "deny"]
@@ -32,6 +35,7 @@ class Policy(Record, frozen=True, omit_defaults=False):
     rules: tuple[Rule, ...] = ()
     writable: tuple[str, ...] = ()
     """Paths outside the workspace that a confined command may write."""
+    recovery: RecoveryPolicy = field(default_factory=RecoveryPolicy)
 
 
 class Verdict(NamedTuple):

@@ -7,6 +7,7 @@ import msgspec
 
 from ambervault.core.errors import UsageError
 from ambervault.core.policy import Policy, Profile, Rule, path_matcher
+from ambervault.core.recovery import Points, RecoveryPolicy
 from ambervault.core.states import Record
 
 MAX_BYTES = 256 << 10
@@ -19,6 +20,7 @@ class _File(Record, frozen=True):
     profile: Profile = "default"
     writable: tuple[str, ...] = ()
     rule: tuple[Rule, ...] = ()
+    recovery: RecoveryPolicy = msgspec.field(default_factory=RecoveryPolicy)
 
 
 def parse_policy(content: bytes) -> Policy:
@@ -41,7 +43,7 @@ def parse_policy(content: bytes) -> Policy:
         if not path.startswith(("/", "~/")) or "*" in path or not path.isprintable():
             raise _bad(f"The writable path {path[:80]!r} must start with / or ~/, and have no *")
     rules = tuple(_checked(number, rule) for number, rule in enumerate(file.rule, 1))
-    return Policy(file.profile, rules, file.writable)
+    return Policy(file.profile, rules, file.writable, file.recovery)
 
 
 def _checked(number: int, rule: Rule) -> Rule:
@@ -94,10 +96,22 @@ def _bad(problem: str) -> UsageError:
 def format_policy(policy: Policy) -> str:
     lines = [f'profile = "{policy.profile}"']
     if policy.writable:
-        lines.append(f"writable = {msgspec.json.encode(policy.writable).decode()}")
-    for rule in policy.rules:
-        fields = msgspec.to_builtins(rule)
-        lines += ["", "[[rule]]"]
-        # JSON's strings and lists of strings are TOML's too.
-        lines += (f"{key} = {msgspec.json.encode(value).decode()}" for key, value in fields.items())
+        lines.append(f"writable = {_toml(policy.writable)}")
+    tables = [("[[rule]]", msgspec.to_builtins(rule)) for rule in policy.rules]
+    recovery = msgspec.to_builtins(policy.recovery)
+    inner = {name: recovery.pop(name, {}) for name in ("points", "version_columns")}
+    tables += [("[recovery]", recovery), *((f"[recovery.{n}]", t) for n, t in inner.items())]
+    for heading, fields in tables:
+        if fields and fields != msgspec.to_builtins(Points()):
+            lines += ["", heading]
+            lines += (f"{_key(key)} = {_toml(value)}" for key, value in fields.items())
     return "\n".join(lines)
+
+
+def _key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else _toml(name)
+
+
+def _toml(value: object) -> str:
+    """JSON's numbers, strings and lists of strings are TOML's too."""
+    return msgspec.json.encode(value).decode()

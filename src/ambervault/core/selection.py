@@ -48,6 +48,11 @@ class Selection:
         )
         self.paths = self._wanted()
 
+    def leave_out(self, others: Iterable[str]) -> None:
+        """Give up the changes to some paths. What was passed over in them is still named."""
+        for path in others:
+            self.changes.pop(path, None)
+
     def repository_of(self, path: str) -> str | None:
         folder = git.git_folder(path)
         return folder if folder in self.repositories else None

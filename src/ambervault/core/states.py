@@ -11,6 +11,13 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     """The base of everything that is stored: immutable, and strict about its fields."""
 
 
+class Stored(Record, frozen=True):
+    """Stands for a list or a text that is kept as an object, so that lines stay short."""
+
+    sha256: str
+    size: int
+
+
 class File(Record, frozen=True, tag="file", gc=False):
     sha256: str
     size: int

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from ambervault.core import events
+from ambervault.core import recovery_events as recovery
 from ambervault.core.changes import Attribution, Change
 from ambervault.core.errors import UsageError
 from ambervault.core.events import AnyEvent
@@ -29,10 +30,12 @@ ItemType = Literal[
     "signal",
     "rescue",
     "turn",
+    "rows",
+    "recovery",
 ]
 
 _PROMOTED = ("event", "seq", "prev", "at", "session", "step", "patch", "decision", "path")
-_BULKY = ("changes", "writes", "limits")
+_BULKY = ("changes", "writes", "limits", "paths", "untracked")
 
 # What an event is called, and how it is put in words.
 _FORMS: dict[type, tuple[ItemType, str]] = {
@@ -47,7 +50,6 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.SessionStateChanged: ("session", "session made {state} by {by}"),
     events.UndoIncomplete: ("session", "undo of {target} left partial"),
     events.TurnStarted: ("turn", "turn {turn}: {prompt}"),
-    events.UndoProposed: ("session", "undo proposed: {reason}"),
     events.StepStarted: ("step", "started: {label}"),
     events.StepFinished: ("step", "{outcome}"),
     events.TransactionPrepared: ("step", "started: {label}"),
@@ -70,6 +72,16 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.ReleasedWithUngatedContent: ("signal", "{scope} was released with ungated content"),
     events.RescuePrepared: ("rescue", "{by} is to rescue {scope} to {to}"),
     events.RescueOutcome: ("rescue", "{scope}: {outcome}"),
+    recovery.DatabaseTracked: ("workspace", "tracking of {database} set by {by}"),
+    recovery.RowsRecorded: ("rows", "rows changed in {database}"),
+    recovery.EffectRecorded: ("recovery", "effect: {description}"),
+    recovery.RecoveryProposed: ("recovery", "plan r{seq} proposed by {by}: {reason}"),
+    recovery.GrantIssued: ("recovery", "{grant}: plan {plan} granted to {principal} by {by}"),
+    recovery.GrantRevoked: ("recovery", "{grant} revoked by {by}"),
+    recovery.ScopeChanged: ("recovery", "scope {scope} set by {by}: frozen is {frozen}"),
+    recovery.RepairStarted: ("recovery", "repair of {part[target]} started"),
+    recovery.RepairFinished: ("recovery", "repair of {target}: {outcome}, {repaired} repaired"),
+    recovery.ConflictsAccepted: ("recovery", "open conflicts accepted by {by}"),
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ambervault.core import events
 from ambervault.core.events import AnyEvent, PolicyDecided, RequestRefused
 from ambervault.core.policy import Violation
+from ambervault.core.recovery_events import GrantIssued, RecoveryProposed
 from ambervault.core.states import Record
 from ambervault.evidence.files import FileReport, summarise_files
 from ambervault.store import listings
@@ -42,7 +43,7 @@ class Report(Record, frozen=True, kw_only=True, omit_defaults=False):
     refusals: list[RequestRefused]
     gaps: list[Gap]
     proposed_undos: list[str]
-    """The reason that an agent gave for each."""
+    """The reason that was given for each recovery plan that has had no grant."""
 
 
 class Review(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -74,7 +75,7 @@ def build_report(store: Store, session: SessionInfo) -> Report:
     violations: list[Breach] = []
     refusals: list[RequestRefused] = []
     gaps: list[Gap] = []
-    proposals: list[str] = []
+    proposals: dict[str, str] = {}
     for event in session_events(store, session.id):
         if isinstance(event, PolicyDecided):
             decisions.append(event)
@@ -92,8 +93,10 @@ def build_report(store: Store, session: SessionInfo) -> Report:
         elif isinstance(event, events.ReleasedWithUngatedContent):
             reason = "released_with_ungated_content"
             violations.append(Breach(event.at, event.scope, "lease", reason, False, None))
-        elif isinstance(event, events.UndoProposed):
-            proposals.append(listings.load_text(store.objects, event.reason))
+        elif isinstance(event, RecoveryProposed):
+            proposals[f"r{event.seq}"] = listings.load_text(store.objects, event.reason)
+        elif isinstance(event, GrantIssued):
+            proposals.pop(event.plan, None)
         elif isinstance(event, RequestRefused):
             refusals.append(event)
         elif isinstance(event, events.GapRecorded):
@@ -107,7 +110,7 @@ def build_report(store: Store, session: SessionInfo) -> Report:
         violations=violations,
         refusals=refusals,
         gaps=gaps,
-        proposed_undos=proposals,
+        proposed_undos=list(proposals.values()),
     )
 
 
@@ -124,7 +127,7 @@ def review(report: Report) -> Review:
         "ambiguous changes": sum(file.attribution == "ambiguous" for file in live),
         "changes that were not captured": sum(not file.captured for file in live),
         "steps still running": sum(step.outcome == "running" for step in report.commands),
-        "undos that an agent proposed": len(report.proposed_undos),
+        "recovery plans waiting for approval": len(report.proposed_undos),
         "refused requests": len(report.refusals),
         "gaps in the record": len(report.gaps),
     }

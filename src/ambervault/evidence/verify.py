@@ -1,14 +1,17 @@
 """Checking the whole record: the chain, and every object that it names."""
 
 import os
+from contextlib import suppress
 from typing import get_args
 
 from ambervault.core import events
 from ambervault.core.chain import Link
 from ambervault.core.changes import Change
 from ambervault.core.errors import IntegrityError
-from ambervault.core.events import AnyEvent, Stored
-from ambervault.core.states import File, Record
+from ambervault.core.events import AnyEvent
+from ambervault.core.recovery import Part
+from ambervault.core.recovery_events import RecoveryProposed, RepairStarted
+from ambervault.core.states import File, Record, Stored
 from ambervault.store import listings
 from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Objects
@@ -18,6 +21,7 @@ _SHOWN = 5
 _REMEMBERED = 200_000
 """Past this many objects, one that is named again may be rehashed again. Memory stays bounded."""
 _STORABLE = {kind: listings.storable_fields(kind) for kind in get_args(AnyEvent)}
+_WITH_PARTS = (RecoveryProposed, RepairStarted)
 _CHANGE_LISTS = ("changes", "found")
 
 
@@ -43,6 +47,8 @@ def verify(objects: Objects, head: Link, session: str | None = None) -> Verifica
                 checker.check_field(event.seq, name, value)
         if type(event) is events.AmberArchived and session in (None, event.session):
             checker.check_capture(event)
+        if isinstance(event, _WITH_PARTS) and (session is None or _concerns(event, session)):
+            checker.check_parts(event)
         # 3. Rehash the sealed ledger that this one follows, if there is one.
         if link.seq == 1 and isinstance(event, events.WorkspaceCreated) and event.sealed:
             checker.check_sealed(event.sealed.sha256)
@@ -74,6 +80,12 @@ class _Checker:
                 for state in (change.before, change.after):
                     if isinstance(state, File) and state.sha256 not in self._checked:
                         self._check(seq, state.sha256, change.path)
+
+    def check_parts(self, event: RecoveryProposed | RepairStarted) -> None:
+        listed = [event.part] if isinstance(event, RepairStarted) else event.parts
+        with suppress(IntegrityError):  # a damaged list has been reported
+            for part in listings.load_list(self._objects, listed, Part):
+                self.check_field(event.seq, "rows", part.rows)
 
     def check_capture(self, event: events.AmberArchived) -> None:
         if event.sha256 and event.sha256 not in self._checked:

@@ -52,17 +52,22 @@ class Folders:
             elif mask & inotify.IGNORED and watch in self._paths:
                 self._masks.pop(self._paths.pop(watch), None)
 
-    def move(self, source: bytes, target: bytes | None) -> None:
+    def move(self, source: bytes, target: bytes | None, *, swap: bool = False) -> None:
         """Follow a folder to its new path, or forget it if that is not known."""
-        if source not in self._masks:
+        if source not in self._masks and not (swap and target in self._masks):
             return
-        for watch, folder in list(self._paths.items()):
-            if (folder + b"/").startswith(source + b"/"):
-                self._masks.pop(folder, None)
-                if target is None:
-                    del self._paths[watch]
-                else:
-                    self._paths[watch] = target + folder[len(source) :]
+        moves = {source: target} | ({target: source} if swap and target else {})
+        found = [
+            (watch, new and new + folder[len(old) :], self._masks.pop(folder, _ABOVE))
+            for watch, folder in self._paths.items()
+            for old, new in moves.items()
+            if (folder + b"/").startswith(old + b"/")
+        ]
+        for watch, folder, mask in found:
+            if folder:
+                self._paths[watch], self._masks[folder] = folder, mask
+            else:
+                del self._paths[watch]
 
     def trim(self) -> None:
         """Give back the watches, if they are many. Nothing may depend on them."""

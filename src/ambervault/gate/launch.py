@@ -5,6 +5,7 @@ import fcntl
 import gc
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from stat import S_ISREG
@@ -168,5 +169,6 @@ def _detach(kept: set[int]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for fd in set(map(int, os.listdir("/proc/self/fd"))) - kept - {null}:
         os.dup2(null, fd)  # not closed, since objects of the parent's still have these numbers
+    sys.setrecursionlimit(10_000)  # a path can be 2,048 folders deep
     gc.freeze()
     gc.enable()

@@ -127,8 +127,8 @@ class Supervisor:
             error = self._decide(call)
         except UnreadableError:
             self._writes.is_blind, error = True, 0
-        except OSError as failure:  # what cannot be looked at cannot be saved
-            error = failure.errno or errno.EIO
+        except Exception as failure:  # what cannot be looked at cannot be saved
+            error = getattr(failure, "errno", None) or errno.EIO
         if error is None:
             self._deferred.append(call)
         elif self._listener:

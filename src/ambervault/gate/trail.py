@@ -14,12 +14,14 @@ class Content(NamedTuple):
     data: bytes
 
 
-class Trail:
-    __slots__ = (
-        *("absolute", "after", "answered", "awaited", "before", "began", "callers", "certainty"),
-        *("ended", "events", "is_database", "is_slow", "mode", "moves", "opens", "origin", "path"),
-    )
+class Rename(NamedTuple):
+    source: bytes
+    is_exchange: bool
+    pairs: "list[tuple[Trail, Trail]]"
+    """Each file's trail, and that of its new path."""
 
+
+class Trail:
     def __init__(self, path: str, absolute: bytes, before: Shot | None, origin: int | None) -> None:
         self.path, self.absolute, self.origin = path, absolute, origin
         self.before = before
@@ -40,8 +42,11 @@ class Trail:
         self.is_slow = False
         """A call took so long that the event that ended it may have been another's."""
         self.events = 0
-        self.moves: list[tuple[Trail, Trail]] = []
-        """For the target of a rename: each file's trail, and that of its new path."""
+        self.rename: Rename | None = None
+        """The rename of which it is the target, until that is seen to have happened."""
+        self.stamp: tuple[int, int] | None = None
+        """The size and mtime of a file with other names, through which writes raise no event."""
+        self.is_resumed = False
 
     @property
     def is_at_rest(self) -> bool:

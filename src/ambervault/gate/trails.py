@@ -79,7 +79,7 @@ class Trails:
     def _forget_look(self, trail: Trail) -> None:
         if isinstance(trail.after, Content):
             self._memory -= len(trail.after.data)
-        trail.after = trail.mode = None
+        trail.after = trail.mode = trail.stamp = None
 
     def moved_on(self, thread: int) -> None:
         """A thread is past its last call. Drain first."""
@@ -134,11 +134,15 @@ class Trails:
 
     def _follow(self, trail: Trail) -> None:
         """An open file's close will be reported under its new name."""
-        moves, trail.moves = trail.moves, []
-        if moves:
-            self.folders.move(moves[0][0].absolute, trail.absolute)
-        for source, target in moves:
-            source.opens, target.opens = 0, source.opens
+        rename, trail.rename = trail.rename, None
+        if rename is None:
+            return
+        self.folders.move(rename.source, trail.absolute, swap=rename.is_exchange)
+        handles = [source.opens for source, _ in rename.pairs]
+        for source, _ in rename.pairs:
+            source.opens = 0
+        for (source, target), opens in zip(rename.pairs, handles, strict=True):
+            target.opens = opens
             target.is_slow |= source.is_slow
             if source.certainty != "sure":
                 target.certainty = source.certainty
@@ -149,6 +153,10 @@ class Trails:
             self._doubt(trail)
         if not (trail.opens or trail.awaited or trail.callers or self._is_paused):
             self.end(trail)
+
+    def check_other_names(self, trail: Trail) -> None:
+        if trail.stamp and trail.is_at_rest and trail.stamp != _stamp(files.lstat(trail.absolute)):
+            self._disturb(trail)
 
     def _doubt(self, trail: Trail) -> None:
         if trail.is_database or is_database(trail.absolute, files.lstat(trail.absolute)):
@@ -216,6 +224,7 @@ class Trails:
             if status is None or not S_ISREG(status.st_mode):
                 after = state_of(trail.absolute, status) if status else ABSENT
                 return False, status and status.st_mode, after
+            trail.stamp = _stamp(status) if status.st_nlink > 1 else None
             with files.opened(trail.absolute, files.READ) as fd:
                 has_writer = locks.is_open_elsewhere(fd, for_writing=True)
                 if has_writer or (has_writer is None and trail.opens):
@@ -257,6 +266,8 @@ class Trails:
         `waiting` gives the threads that have come with their next call.
         """
         self.drain()
+        for trail in [trail for trail in self.current.values() if trail.stamp]:
+            self.check_other_names(trail)
         self._urgent.update((t, None) for t in self._new if not t.is_at_rest)
         self._new.clear()
         while self._urgent:
@@ -287,7 +298,7 @@ class Trails:
         held, self._held = self._held, []
         self.current = {trail.absolute: trail for trail in held}
         for trail in held:
-            trail.before, trail.began = None, time.time_ns()
+            trail.before, trail.began, trail.is_resumed = None, time.time_ns(), True
         self._urgent, self._new = dict.fromkeys(held), {}
         self._memory, self._is_paused = 0, False
         if not held:
@@ -296,8 +307,19 @@ class Trails:
 
 def notice_of(trail: Trail, after: Shot | None, ended: int) -> Notice:
     return Notice(
-        trail.path, trail.began, ended, trail.before, after, trail.certainty, trail.origin
+        trail.path,
+        trail.began,
+        ended,
+        trail.before,
+        after,
+        trail.certainty,
+        trail.origin,
+        trail.is_resumed,
     )
+
+
+def _stamp(status: os.stat_result | None) -> tuple[int, int] | None:
+    return (status.st_size, status.st_mtime_ns) if status else None
 
 
 def _is_past(call: HeldCall, trails: list[Trail]) -> bool:

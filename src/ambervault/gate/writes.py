@@ -3,50 +3,34 @@
 import errno
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from stat import S_ISDIR, S_ISREG
-from typing import NamedTuple
 
 from ambervault.capture import native
 from ambervault.capture.stamps import state_of
 from ambervault.core import git, paths
 from ambervault.core.spans import STILL_OPEN
-from ambervault.core.states import ABSENT, Unknown
+from ambervault.core.states import ABSENT, File, Unknown
 from ambervault.gate.images import Images, is_database
 from ambervault.gate.origins import Origins
 from ambervault.gate.rules import Rules
-from ambervault.gate.trail import Trail
+from ambervault.gate.touches import Touch, Touches
+from ambervault.gate.trail import Rename, Trail
 from ambervault.gate.trails import Trails, notice_of
 from ambervault.gate.zones import Zones
 from ambervault.store.objects import NoRoomError
 from ambervault.store.spool import Handover, Image, Notice, Refusal, Shot
 from ambervault.system import files, locks, requests
 from ambervault.system.inotify import (
-    ATTRIB,
     CLOSE_WRITE,
-    CREATE,
-    DELETE,
     MODIFY,
-    MOVED_FROM,
-    MOVED_TO,
 )
 from ambervault.system.requests import Request
 from ambervault.system.seccomp import HeldCall
 
-_EVENTS = {"create": CREATE, "link": CREATE, "remove": DELETE, "truncate": MODIFY, "chmod": ATTRIB}
 _SIDECARS = tuple(suffix.encode() for suffix in native.SIDECARS)
 _MAX_REFUSALS = 1000
 _OWN_WRITE_NS = 10**9
-
-
-class _Touch(NamedTuple):
-    """What a call does to one path. Below a renamed folder it causes no event."""
-
-    absolute: bytes
-    status: os.stat_result | None
-    event: int
-    removes: bool = False
-    source: bytes | None = None
 
 
 class RefusedWriteError(Exception):
@@ -62,6 +46,8 @@ class Writes:
         self.is_blind = False
         self._session = session
         self._zones = zones
+        self._touches = Touches(zones)
+        self._root = os.open(zones.root, files.FOLDER)
         self._rules = rules
         self._images = images
         self._refusals: dict[Refusal, None] = {}
@@ -106,9 +92,9 @@ class Writes:
             self._check(request.source.path, moves=True)
         self._check(request.target.path, moves=request.act in ("rename", "chmod"))
         origin = self.origins.of(call.thread)
-        claims: dict[bytes, tuple[Trail, _Touch]] = {}
-        touches = list(self._touches(request))
-        for touch in touches if request.act == "rename" else ():
+        claims: dict[bytes, tuple[Trail, Touch]] = {}
+        touches = list(self._touches.of(request))
+        for touch in touches if len(touches) > 1 else ():
             self._check(touch.absolute)
         for touch in touches:
             if touch.absolute in claims:  # an exchange
@@ -116,15 +102,28 @@ class Writes:
             elif trail := self._trail(touch, request, origin):
                 claims[touch.absolute] = trail, touch
         self._secure([trail for trail, _ in claims.values()])
-        moves = [
-            (claims[touch.source][0], trail)
-            for trail, touch in claims.values()
-            if touch.source in claims
-        ]
         for trail, touch in claims.values():
             self.trails.claim(trail, call, touch.event if trail.absolute == touch.absolute else 0)
-            if touch.event == MOVED_TO and not request.flags & requests.EXCHANGE:
-                trail.moves = moves
+        if request.act == "rename":
+            self._expect_move(request, claims)
+
+    def _expect_move(self, request: Request, claims: dict[bytes, tuple[Trail, Touch]]) -> None:
+        """Watches and open handles will follow the files to their new paths."""
+        pairs, folders = [], self.trails.folders
+        for trail, touch in claims.values():
+            if touch.source:
+                folder = touch.source.rpartition(b"/")[0]
+                if not (touch.event or folders.is_watched(folder) or folders.watch(folder)):
+                    trail.certainty = "shared"
+                source = claims[touch.source][0] if touch.source in claims else None
+                if source is None:  # it comes from where nothing is traced
+                    source = Trail("", touch.source, None, None)
+                    source.opens = int(_has_writer(touch.source))
+                pairs.append((source, trail))
+        if request.source and (target := claims.get(request.target.path)):
+            target[0].rename = Rename(
+                request.source.path, bool(request.flags & requests.EXCHANGE), pairs
+            )
 
     def _spell(self, absolute: bytes) -> str:
         root = self._zones.root
@@ -143,38 +142,15 @@ class Writes:
         if refusal:
             raise RefusedWriteError(refusal)
 
-    def _touches(self, request: Request) -> Iterator[_Touch]:
-        act, target, source, flags = request
-        if act == "open":
-            writes = flags & (os.O_WRONLY | os.O_RDWR)
-            yield _Touch(
-                *target[:2], CLOSE_WRITE if writes else MODIFY if target.status else CREATE
-            )
-        elif act == "rename" and source:
-            yield from self._move(source, target)
-            if flags & requests.EXCHANGE:
-                yield from self._move(target, source)
-        else:
-            yield _Touch(*target[:2], _EVENTS[act], act == "remove")
-
-    def _move(self, source: requests.Entry, target: requests.Entry) -> Iterator[_Touch]:
-        """A folder's rename removes all that is in it, and makes it again elsewhere."""
-        is_workspace = (self._zones.root + b"/").startswith(source.path + b"/")
-        if not is_workspace and {self._zones.of(end.path) for end in (source, target)} == {
-            "exempt"
-        }:
-            return
-        for below, status in _walk(source.path, source.status):
-            origin = source.path + below
-            yield _Touch(origin, status, 0 if below else MOVED_FROM, removes=True)
-            if not is_workspace:  # that is a move, which its history follows
-                there = files.lstat(target.path + below) if target.status else None
-                yield _Touch(target.path + below, there, 0 if below else MOVED_TO, source=origin)
-
-    def _trail(self, touch: _Touch, request: Request, origin: int | None) -> Trail | None:
+    def _trail(self, touch: Touch, request: Request, origin: int | None) -> Trail | None:
         """Return the trail that a call adds to, or None if it needs none."""
         absolute, status = touch.absolute, touch.status
-        if self._zones.of(absolute) not in ("workspace", "outside"):
+        zone = self._zones.of(absolute)
+        if zone != "workspace" and (
+            zone != "outside"
+            or _is_forbidden(absolute, status, request)
+            or self._has_moved(absolute)
+        ):
             return None
         if request.act == "create" and self._zones.leads_to_exempt(absolute):
             return None
@@ -183,23 +159,32 @@ class Writes:
             if self._is_database(main):
                 absolute, status = main, files.lstat(main)
         path, trails = self._spell(absolute), self.trails
-        trail = trails.current.get(absolute)
+        if trail := trails.current.get(absolute):
+            trails.check_other_names(trail)
+            trail = trails.current.get(absolute)
         if trail is None and self._is_not_kept(path, touch, request, origin):
             return None
-        if trail and trail.is_at_rest and (trail.origin != origin or trail.certainty == "mixed"):
-            trails.end(trail)
-        elif trail and trail.before is None and not trail.is_database and _destroys(request):
-            trails.end(trail)  # it was opened before the last scan, and is not saved as it is now
-        elif trail:
+        if trail and not _is_spent(trail, request, origin):
             return trail
-        return self._begin(path, absolute, status, origin, touch.event)
+        fresh = self._begin(path, absolute, status, origin, touch)
+        if trail:
+            fresh.opens = trail.opens
+            fresh.certainty = trail.certainty if trail.opens else fresh.certainty
+            trails.end(trail)
+        elif (twin := trails.current.get(touch.twin or b"")) and twin.certainty == "sure":
+            fresh.before = twin.before if isinstance(twin.before, File | Image) else fresh.before
+        return fresh
+
+    def _has_moved(self, absolute: bytes) -> bool:
+        """Say whether a path is in the workspace's own folder, which is now somewhere else."""
+        return (absolute + b"/").startswith(os.readlink(b"/proc/self/fd/%d" % self._root) + b"/")
 
     def _is_database(self, absolute: bytes) -> bool:
         if absolute not in self._databases and is_database(absolute, files.lstat(absolute)):
             self._databases.add(absolute)
         return absolute in self._databases
 
-    def _is_not_kept(self, path: str, touch: _Touch, request: Request, origin: int | None) -> bool:
+    def _is_not_kept(self, path: str, touch: Touch, request: Request, origin: int | None) -> bool:
         """Deal with a write whose earlier bytes nobody needs. Say whether this is one."""
         status, rules = touch.status, self._rules
         if (top := rules.rebuildable_above(path)) and self._is_own(path, status):
@@ -239,17 +224,19 @@ class Writes:
         absolute: bytes,
         status: os.stat_result | None,
         origin: int | None,
-        event: int,
+        touch: Touch,
     ) -> Trail:
         folders, folder, is_watched = self.trails.folders, absolute.rpartition(b"/")[0], True
-        if event and not folders.is_watched(folder):
+        if (
+            touch.event or (status and not touch.removes and not touch.source)
+        ) and not folders.is_watched(folder):
             is_watched = folders.watch(folder)
             status = files.lstat(absolute)  # as it is now that no write can go unseen
         trail = Trail(path, absolute, self._before(path, absolute, status), origin)
         trail.is_database = status is not None and self._is_database(absolute)
         if not is_watched:
             trail.certainty = "shared"
-        elif event == CLOSE_WRITE and status and _has_writer(absolute):
+        elif touch.event == CLOSE_WRITE and status and _has_writer(absolute):
             trail.certainty = "shared" if trail.is_database else "mixed"
         return trail
 
@@ -292,6 +279,21 @@ class Writes:
         return self._images.finish(handover)
 
 
+def _is_forbidden(path: bytes, status: os.stat_result | None, request: Request) -> bool:
+    """Say whether a call must fail. The caller may have more rights only over what is ours."""
+    if status is None or request.act in ("remove", "rename"):
+        path = os.path.dirname(path)
+        status = files.lstat(path)
+    return status is not None and status.st_uid != os.geteuid() and not os.access(path, os.W_OK)
+
+
+def _is_spent(trail: Trail, request: Request, origin: int | None) -> bool:
+    """Say whether a call needs a trail of its own, from the file as it is now."""
+    if trail.is_at_rest:
+        return trail.origin != origin or trail.certainty == "mixed"
+    return trail.before is None and not trail.is_database and _destroys(request)
+
+
 def _destroys(request: Request) -> bool:
     return request.act != "open" or bool(request.flags & os.O_TRUNC)
 
@@ -308,14 +310,3 @@ def _has_writer(path: bytes) -> bool:
             return bool(locks.is_open_elsewhere(fd, for_writing=True))
     except OSError:
         return False
-
-
-def _walk(top: bytes, status: os.stat_result | None) -> Iterator[tuple[bytes, os.stat_result]]:
-    """Yield what follows `top` in each path at or below it."""
-    pending = [(b"", status)] if status else []
-    while pending:
-        below, found = pending.pop()
-        yield below, found
-        if S_ISDIR(found.st_mode) and os.access(top + below, os.R_OK | os.X_OK):
-            names = (b"%s/%s" % (below, name) for name in os.listdir(top + below))
-            pending += ((name, s) for name in names if (s := files.lstat(top + name)))

@@ -1,11 +1,11 @@
 """Undo and redo: gathering what the planner needs, and handing its plan to the transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ambervault.capture.advance import advance, catch_up_with_gates
+from ambervault.capture.advance import advance
 from ambervault.capture.steps import new_session
 from ambervault.core import git, paths
 from ambervault.core.changes import BACKGROUND, Change, StepId, plan_digest
@@ -14,6 +14,8 @@ from ambervault.core.events import AnyEvent, UndoIncomplete
 from ambervault.core.git import HeadMove
 from ambervault.core.leases import Holder
 from ambervault.core.limits import Limits
+from ambervault.core.policy import Verdict
+from ambervault.core.recovery import RowConflict
 from ambervault.core.results import PathResult, Status
 from ambervault.core.reversal import Contents
 from ambervault.core.selection import Selection
@@ -40,6 +42,8 @@ class UndoReport(Record, frozen=True, kw_only=True, omit_defaults=False):
     git: list[HeadMove]
     unwatched: list[str]
     """Rebuildable folders, inside which a change would not have been seen."""
+    rows: list[RowConflict] = []  # noqa: RUF012
+    """The rows that are left in conflict."""
 
 
 class UndoPlan(UndoReport, frozen=True, kw_only=True):
@@ -47,7 +51,12 @@ class UndoPlan(UndoReport, frozen=True, kw_only=True):
 
     request: UndoRequest
     changes: list[Change]
+    repairs: int = 0
+    """How many rows it would repair."""
     digest: str
+
+    def as_result(self, undo: str | None) -> "UndoResult":
+        return UndoResult(**{n: getattr(self, n) for n in UndoReport.__struct_fields__}, undo=undo)
 
 
 class UndoResult(UndoReport, frozen=True, kw_only=True):
@@ -68,7 +77,9 @@ class Undo:
         owner: str,
         *,
         running_too: bool = False,
+        without: Collection[str] = (),
     ) -> None:
+        """`without` has the databases that are repaired by row."""
         self._store = store
         self._owner = owner
         self._limits = limits
@@ -81,7 +92,6 @@ class Undo:
         if not running_too:
             _require_finished(self._steps)
         self._contents = Contents(store.objects.read)
-        catch_up_with_gates(store, limits)
         background = request.step is None and request.turn is None
         self._selection = Selection(
             store.history.changes(self._steps, ungated=True, background=background),
@@ -89,6 +99,7 @@ class Undo:
             request,
             self._contents,
         )
+        self._selection.leave_out(without)
         self._blocked: dict[str, PathResult] = {}
         advance(store, limits, only=self._selection.paths)
         self._present = Present(store, self._selection.beyond & self._selection.paths)
@@ -104,16 +115,20 @@ class Undo:
             digest=_digest(draft),
         )
 
-    def apply(self, digest: str | None = None) -> UndoResult:
-        """Apply the undo. With `digest`, refuse unless it is still the plan that was seen."""
+    def apply(
+        self, digest: str | None = None, *, within: str | None = None, grant: str | None = None
+    ) -> UndoResult:
+        """Apply the undo. With `digest`, refuse unless it is still the plan that was seen.
+
+        Under a grant, its steps go in the session `within`.
+        """
         draft, transaction = self._prepare()
         if digest is not None and digest != _digest(draft):
-            raise RefusedError(
-                "stale_plan",
-                "The workspace has changed since the preview, so nothing was undone.",
-                "Preview it again.",
-            )
-        undo, number = None, 0
+            raise stale_plan()
+        verdict = (
+            Verdict("allow", f"grant {grant}", "a person approved it") if grant else BY_AUTHORITY
+        )
+        undo, number = within, self._store.history.session(within).steps if within else 0
         while draft.changes:
             first: list[AnyEvent] = []
             if undo is None:
@@ -134,7 +149,7 @@ class Undo:
                 transaction.commit(
                     StepId(undo or "", number),
                     self._label(),
-                    Mandate(self._kind, BY_AUTHORITY),
+                    Mandate(self._kind, verdict),
                     first=first,
                 )
                 break
@@ -230,6 +245,11 @@ class Undo:
                 if isinstance(state := tree.state(path), Unknown) and state.reason == "rebuildable"
             ],
         }
+
+
+def stale_plan() -> RefusedError:
+    message = "The workspace has changed since the preview, so nothing was undone."
+    return RefusedError("stale_plan", message, "Preview it again.")
 
 
 def _pinned(request: UndoRequest, session: SessionInfo, steps: Sequence[StepInfo]) -> UndoRequest:

@@ -105,10 +105,16 @@ class Tools:
         self, reason: str, session: str = "last", step: int | None = None
     ) -> object:
         """Propose an undo. It changes nothing: a person must run the command that is returned."""
-        plan = self._workspace.propose_undo(session, reason=reason, step=step)
-        command = f"amber undo {plan.session}" + (f" --step {step}" if step else "")
-        paths = plan.paths[:_MAX_ITEMS]
-        return {"applied": False, "would_be": plan.status, "paths": paths, "command": command}
+        plan = self._workspace.propose_recovery(session, reason=reason, step=step)
+        whole = not plan.conflicts and all(result.done for result in plan.paths)
+        return {
+            "applied": False,
+            "plan": plan.plan,
+            "would_be": "partial" if not whole else "complete" if plan.parts else "nothing",
+            "paths": plan.paths[:_MAX_ITEMS],
+            "rows": {part.target: part.repairs for part in plan.parts if part.rows},
+            "command": f"amber recovery approve {plan.plan}",
+        }
 
 
 def _as_tool(method: Callable[Arguments, object]) -> Callable[Arguments, Any]:

@@ -13,12 +13,13 @@ from ambervault.core.git import Head
 from ambervault.core.limits import Limits
 from ambervault.core.protection import SCAN_ONLY, Protection
 from ambervault.core.redaction import is_env_file
-from ambervault.core.states import Directory, File, Record
+from ambervault.core.states import Database, Directory, File, Record
 
 SCHEMA = """
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY, name TEXT UNIQUE, kind TEXT, started INTEGER, latest INTEGER,
-    ended INTEGER, body BLOB);
+    ended INTEGER, body BLOB, target TEXT);
+CREATE INDEX sessions_by_target ON sessions (target) WHERE target NOTNULL;
 CREATE INDEX sessions_by_latest ON sessions (kind, latest);
 CREATE INDEX sessions_by_end ON sessions (kind, ended);
 CREATE TABLE steps (
@@ -33,6 +34,7 @@ CREATE TABLE claims (
 CREATE TABLE changes (
     seq INTEGER, path TEXT, reversed INTEGER, body BLOB, PRIMARY KEY (seq, path)) WITHOUT ROWID;
 CREATE INDEX changes_by_path ON changes (path, seq);
+CREATE TABLE changed_databases (seq INTEGER PRIMARY KEY);
 CREATE TABLE former_env_files (sha256 TEXT UNIQUE, size INTEGER);
 CREATE TABLE heads (repository TEXT, seq INTEGER, body BLOB, PRIMARY KEY (repository, seq))
 """
@@ -107,8 +109,8 @@ class History:
 
     def add_session(self, session: SessionInfo) -> None:
         self._db.execute(
-            "INSERT INTO sessions VALUES (?, ?, ?, NULL, NULL, NULL, ?)",
-            (session.id, session.name, session.kind, _encode(session)),
+            "INSERT INTO sessions VALUES (?, ?, ?, NULL, NULL, NULL, ?, ?)",
+            (session.id, session.name, session.kind, _encode(session), session.target),
         )
 
     def put_session(self, session: SessionInfo) -> None:
@@ -141,6 +143,10 @@ class History:
 
     def active_since(self, kind: SessionKind, seq: int) -> list[SessionInfo]:
         return list(self._sessions("WHERE kind = ? AND latest > ?", kind, seq))
+
+    def taking_back(self, session: str) -> list[SessionInfo]:
+        """Return a session's undos, or an undo's redos."""
+        return list(self._sessions("WHERE target = ?", session))
 
     def add_turn(self, session: str, turn: int, seq: int, prompt: str) -> None:
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?)", (session, turn, prompt))
@@ -224,6 +230,8 @@ class History:
         for change in changes:
             if change.reverses:
                 self._mark_reversed(change)
+            if type(change.before) is Database:
+                self._db.execute("INSERT OR IGNORE INTO changed_databases VALUES (?)", (seq,))
             if isinstance(change.before, File) and is_env_file(change.path):
                 row = (change.before.sha256, change.before.size)
                 self._db.execute("INSERT OR REPLACE INTO former_env_files VALUES (?, ?)", row)
@@ -300,6 +308,11 @@ class History:
             first.start_seq,
             (last.end_seq or _STILL_OPEN) if ungated else 0,
         )
+
+    def has_databases(self, session: str) -> bool:
+        """Say whether a session has changed a SQLite database that was there before."""
+        query = "SELECT 1 FROM claims JOIN changed_databases USING (seq) WHERE session = ? LIMIT 1"
+        return self._db.execute(query, (session,)).fetchone() is not None
 
     def changes_to(self, path: str) -> Iterator[RecordedChange]:
         """Yield the changes to a path, and to everything below it."""

@@ -33,10 +33,11 @@ class Position(msgspec.Struct):
     """A transaction that has no outcome yet."""
     rescue: RescuePrepared | None = None
     """Likewise a rescue."""
-    policy: Policy = Policy()
+    policy: Policy = msgspec.field(default_factory=Policy)
     policy_seq: int = 0
     unchecked: dict[str, str] = msgspec.field(default_factory=dict)
     """The patches that are applied but have not passed their check, with its command."""
+    tracked: frozenset[str] = frozenset()
     segments: tuple[str, ...] = ()
     """The gates' segments that were last taken in."""
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 SCHEMA = """
 CREATE TABLE offsets (seq INTEGER PRIMARY KEY, offset INTEGER);
-CREATE TABLE refusals (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
-CREATE TABLE denials (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
+CREATE TABLE topics (topic TEXT, kind TEXT, seq INTEGER, PRIMARY KEY (topic, kind, seq))
+    WITHOUT ROWID;
 CREATE TABLE mentions (session TEXT, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID
 """
 
@@ -31,17 +31,11 @@ class Journal:
         )
         return self._db.execute(query, (session, after, limit)).fetchall()
 
-    def add_refusal(self, seq: int, session: str) -> None:
-        self._db.execute("INSERT INTO refusals VALUES (?, ?)", (session, seq))
+    def file(self, seq: int, topic: str, kind: str) -> None:
+        self._db.execute("INSERT INTO topics VALUES (?, ?, ?)", (topic, kind, seq))
 
-    def refusals(self, session: str) -> list[tuple[int, int]]:
-        query = "SELECT seq, offset FROM refusals JOIN offsets USING (seq) WHERE session = ?"
-        return self._db.execute(f"{query} ORDER BY seq", (session,)).fetchall()
-
-    def add_denial(self, seq: int, session: str) -> None:
-        self._db.execute("INSERT INTO denials VALUES (?, ?)", (session, seq))
-
-    def denials(self, session: str, after: int) -> list[tuple[int, int]]:
-        """Return the places of the decisions that denied a write."""
-        query = "SELECT seq, offset FROM denials JOIN offsets USING (seq) WHERE session = ?"
-        return self._db.execute(f"{query} AND seq > ? ORDER BY seq", (session, after)).fetchall()
+    def filed(self, topic: str, kind: str, after: int = 0) -> list[tuple[int, int]]:
+        """Return the places of one kind of event on a topic, which is most often a session."""
+        query = "SELECT seq, offset FROM topics JOIN offsets USING (seq)"
+        clause = "WHERE topic = ? AND kind = ? AND seq > ? ORDER BY seq"
+        return self._db.execute(f"{query} {clause}", (topic, kind, after)).fetchall()

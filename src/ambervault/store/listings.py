@@ -7,7 +7,8 @@ from typing import TypeVar, get_args
 import msgspec
 
 from ambervault.core.errors import IntegrityError
-from ambervault.core.events import AnyEvent, Stored
+from ambervault.core.events import AnyEvent
+from ambervault.core.states import Stored
 from ambervault.store.objects import Batch, Objects
 
 Item = TypeVar("Item")

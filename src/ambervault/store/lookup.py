@@ -54,6 +54,9 @@ def find_undo(history: History, reference: str | None) -> SessionInfo:
         changes = history.changes(history.steps(session.id))
         if any(not recorded.reversed and not recorded.change.is_noop for recorded in changes):
             return session
+        has_only_rows = not session.changes and session.label.startswith("repair ")
+        if has_only_rows and not history.taking_back(session.id):
+            return session
     if newest is None:
         raise AmberError(
             "no_undo", "Nothing has been undone here.", "`amber sessions` lists what ran."

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ambervault.core.changes import Change
 from ambervault.core.errors import AmberError
-from ambervault.core.events import PatchChecked, PatchProposed, Stored
-from ambervault.core.states import Record
+from ambervault.core.events import PatchChecked, PatchProposed
+from ambervault.core.states import Record, Stored
 
 SCHEMA = """
 CREATE TABLE patches (id TEXT UNIQUE, session TEXT, body BLOB, changes BLOB);

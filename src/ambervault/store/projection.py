@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from ambervault.core import events
+from ambervault.core import recovery_events as recovery
 from ambervault.core.chain import Link
 from ambervault.core.changes import Change, StepId
 from ambervault.core.events import AnyEvent
 from ambervault.core.leases import Lease, digest_of
+from ambervault.core.recovery_events import RecoveryEvent
 from ambervault.core.states import same
 from ambervault.store.history import SessionInfo, StepInfo, StepOutcome
 from ambervault.store.index import Index
@@ -26,6 +28,8 @@ class Projection:
         self._sessions(event)
         self._patches(event)
         self._leases(event)
+        if isinstance(event, RecoveryEvent):
+            self._recovery(event)
         position = self._index.position
         self._index.journal.add(link.seq, position.head.link.offset, _concerned(event))
         position.head = LedgerHead(link)
@@ -68,7 +72,7 @@ class Projection:
                 session = self._history.session(event.session or "")
                 self._history.put_session(replace(session, state=event.state))
             case events.RequestRefused(session=str(session_id)):
-                self._index.journal.add_refusal(event.seq, session_id)
+                self._index.journal.file(event.seq, session_id, "refusal")
             case events.StepStarted():
                 self._start_step(event)
             case events.StepFinished():
@@ -91,7 +95,7 @@ class Projection:
         patches, unchecked = self._index.patches, self._index.position.unchecked
         match event:
             case events.PolicyDecided(action="write", effect="deny", session=str(session)):
-                self._index.journal.add_denial(event.seq, session)
+                self._index.journal.file(event.seq, session, "denial")
             case events.PatchProposed():
                 changes = load_list(self._objects, event.changes, Change)
                 patches.add(event, load_text(self._objects, event.intent), changes)
@@ -132,6 +136,25 @@ class Projection:
                 self._index.position.rescue = event
             case events.RescueOutcome():
                 self._index.position.rescue = None
+
+    def _recovery(self, event: RecoveryEvent) -> None:
+        position, kind = self._index.position, str(event.__struct_config__.tag)
+        topic = getattr(event, "incident", None) or event.session or recovery.WORKSPACE
+        self._index.journal.file(event.seq, topic, kind)
+        match event:
+            case recovery.GrantIssued():
+                self._index.journal.file(event.seq, f"operation/{event.operation}", kind)
+            case recovery.DatabaseTracked():
+                others = position.tracked - {event.database}
+                position.tracked = others | {event.database} if event.connection else others
+            case recovery.RepairFinished() if event.step:
+                label = f"repair {event.target}: {event.repaired:,} done"
+                step = StepInfo(
+                    event.session or "", event.step, label, event.at, event.attempt, "", None
+                )
+                self._history.put_step(
+                    replace(step, outcome="committed", ended_at=event.at, end_seq=event.seq)
+                )
 
     def _authorise(self, changes: list[Change], at: str) -> None:
         """A gated write to a leased file is what its lease expects from then on."""
@@ -217,4 +240,6 @@ def _concerned(event: AnyEvent) -> set[str]:
         sessions.update(step.session for step in event.steps)
     elif isinstance(event, events.SessionStarted | events.UndoIncomplete):
         sessions.add(event.target)
+    elif isinstance(event, recovery.RepairStarted | recovery.RepairFinished):
+        sessions.add(event.incident)
     return {session for session in sessions if session}

@@ -46,6 +46,8 @@ class Notice(msgspec.Struct, array_like=True, gc=False):
     certainty: Certainty
     origin: int | None
     """If the writer is left over from a tool call: the ledger's length during that call."""
+    is_resumed: bool = False
+    """The file was open at the last scan, so it starts as that scan saw it."""
 
 
 class Refusal(Record, frozen=True):

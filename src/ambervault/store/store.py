@@ -10,15 +10,9 @@ from msgspec.structs import replace
 from ambervault.core import chain, paths
 from ambervault.core.chain import Link
 from ambervault.core.errors import IntegrityError, RefusedError
-from ambervault.core.events import (
-    AnyEvent,
-    Binding,
-    GapRecorded,
-    ObjectRepaired,
-    Stored,
-    WorkspaceBound,
-)
+from ambervault.core.events import AnyEvent, Binding, GapRecorded, ObjectRepaired, WorkspaceBound
 from ambervault.core.focus import Focus
+from ambervault.core.states import Stored
 from ambervault.store import listings
 from ambervault.store.history import History
 from ambervault.store.index import Index

@@ -1,5 +1,6 @@
 """What a held system call is about to do, and to which paths."""
 
+import errno
 import os
 import sys
 from stat import S_ISDIR, S_ISLNK, S_ISREG
@@ -105,7 +106,8 @@ class Decoder:
         try:
             return self._decode(call, _SHAPES[call.name])
         except OSError as error:
-            if isinstance(error, PermissionError) and not self._can_see(call.thread):
+            hidden = isinstance(error, PermissionError) and not self._can_see(call.thread)
+            if hidden or error.errno == errno.ENAMETOOLONG:
                 raise UnreadableError from None
             if error.errno in libc.EXHAUSTED:
                 raise

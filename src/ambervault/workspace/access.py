@@ -83,6 +83,16 @@ class Access:
         with self._mutex, system_errors():
             return seal(self.keeper, require_folder(self.root), caller.name)
 
+    def spell(self, path: StrPath) -> str:
+        """Like `relative`, but a path outside the workspace is given as an absolute one."""
+        try:
+            return self.relative(path)
+        except UsageError:
+            folder, name = os.path.split(
+                os.path.normpath(os.path.join(self.root, os.fsencode(path)))
+            )
+            return paths.spell(os.path.join(real_path(folder), name))
+
     def relative(self, path: StrPath) -> str:
         given = os.path.normpath(os.path.join(self.root, os.fsencode(path)))
         folder, name = os.path.split(given)

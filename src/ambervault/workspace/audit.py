@@ -80,7 +80,7 @@ class Audit:
 
     def refusals(self, session: str = "last") -> list[RequestRefused]:
         with self._lock() as locked:
-            places = locked.store.index.journal.refusals(locked.session(session).id)
+            places = locked.store.index.journal.filed(locked.session(session).id, "refusal")
             return [e for e in locked.store.events_at(places) if isinstance(e, RequestRefused)]
 
     def report(self, session: str = "last") -> Report:

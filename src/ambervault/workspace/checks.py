@@ -1,7 +1,8 @@
 """A patch's check: a recorded step whose result decides whether the patch stays."""
 
 from ambervault.core.errors import CheckFailedError
-from ambervault.core.events import PatchChecked, Stored
+from ambervault.core.events import PatchChecked
+from ambervault.core.states import Stored
 from ambervault.store.objects import Batch
 from ambervault.store.patches import Patch
 from ambervault.system.checker import run_captured

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ambervault.capture import steps
 from ambervault.capture.advance import advance, catch_up_with_gates
@@ -13,6 +14,7 @@ from ambervault.core.changes import StepId
 from ambervault.core.errors import IntegrityError, RefusedError, UsageError
 from ambervault.core.events import RequestRefused, ToolUse
 from ambervault.core.protection import SCAN_ONLY, Protection
+from ambervault.core.undo_request import UndoRequest
 from ambervault.govern import decisions
 from ambervault.govern.authority import Caller
 from ambervault.govern.decisions import Mandate, PolicyError
@@ -22,6 +24,10 @@ from ambervault.store.keeper import Keeper
 from ambervault.store.store import Store
 from ambervault.system.locks import Beacon
 from ambervault.workspace.settings import Settings
+
+if TYPE_CHECKING:
+    from ambervault.govern.undo import Undo
+    from ambervault.recovery.undoing import UndoWithRows
 
 Label = str | Sequence[str]
 """What a step does: a description, a shell script, or the words of a command."""
@@ -122,6 +128,29 @@ class LockedWorkspace:
         if not self.store.damage:
             catch_up = advance if identity.is_busy(self.store) else catch_up_with_gates
             catch_up(self.store, self.settings.limits)
+
+    def has_rows_or_effects(self, session: SessionInfo) -> bool:
+        """Say whether taking a session back may involve more than files. It loads nothing."""
+        store, root = self.store, session
+        while root.target:
+            root = store.history.session(root.target)
+        kinds = ("rows_recorded", "effect_recorded", "repair_started")
+        return bool(
+            store.index.position.tracked
+            or store.history.has_databases(session.id)
+            or any(store.index.journal.filed(root.id, kind) for kind in kinds)
+        )
+
+    def undo(self, request: UndoRequest) -> "Undo | UndoWithRows":
+        from ambervault.govern.undo import Undo
+
+        store, limits, owner = self.store, self.settings.limits, self.settings.owner
+        catch_up_with_gates(store, limits)
+        if not self.has_rows_or_effects(self.session(request.session)):
+            return Undo(store, limits, request, owner)
+        from ambervault.recovery.undoing import UndoWithRows
+
+        return UndoWithRows(store, limits, request, owner, self.scrubber.redactor)
 
     def start_session(
         self, name: str | None, intent: str, owner: str | None, progress: Progress | None

@@ -38,6 +38,8 @@ class Runner:
             None if self.no_gate else os.urandom(6).hex(),
             support.best_sandbox() if confine else None,
         )
+        self.has_databases = False
+        """The workspace tracks one, whose clients must be told the session."""
         self._access = access
         self._gate: Gate | None = None
         self._confine: Callable[[], None] = lambda: None
@@ -64,7 +66,7 @@ class Runner:
             store = locked.store
             steps = store.history.steps(step.session, step.step)[: None if whole else 1]
             found = store.history.changes(steps, background=whole)
-            places = store.index.journal.denials(step.session, step.start_seq)
+            places = store.index.journal.filed(step.session, "denial", step.start_seq)
             return Outcome(
                 [recorded for recorded in found if recorded.change.is_shown],
                 [event for event in store.events_at(places) if isinstance(event, PolicyDecided)],
@@ -73,6 +75,7 @@ class Runner:
     def prepare(self, locked: LockedWorkspace, session: str) -> None:
         """Call this under the lock that opens the step, once the baseline has been taken."""
         store, settings = locked.store, locked.settings
+        self.has_databases = bool(store.index.position.tracked)
         zones = Zones(
             store.root, settings.tiers, settings.user_home, map(settings.expand, settings.exempt)
         )

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ambervault.capture.reader import Progress
+from ambervault.core.recovery_events import Compensation
+from ambervault.core.undo_request import UndoRequest
 from ambervault.store.history import SessionInfo
 from ambervault.store.patches import Patch
 from ambervault.workspace.locked import Label, Lock
@@ -16,6 +18,7 @@ from ambervault.workspace.step import Step
 
 if TYPE_CHECKING:
     from ambervault.govern.proposals import Proposer
+    from ambervault.recovery.report import RecoveryPlan
 
 AnyPath = TypeVar("AnyPath", bound=StrPath)
 
@@ -103,3 +106,21 @@ class Session:
         from ambervault.workspace.checks import run_check
 
         return run_check(step, name, check, root, timeout)
+
+    def record_effect(
+        self, description: str, compensation: Compensation | None = None, body: bytes = b""
+    ) -> str:
+        """Record an act elsewhere, and return its id. With no compensation it is irreversible."""
+        from ambervault.recovery.recording import record_effect
+
+        with self._lock() as locked, locked.request("record an effect", self.id):
+            return record_effect(
+                locked.store, self.id, locked.scrubber, description, compensation, body
+            )
+
+    def propose_recovery(self, *, reason: str, step: int | None = None) -> RecoveryPlan:
+        """Propose that this session be taken back, or one step of it. A person decides."""
+        from ambervault.workspace.recovery import propose
+
+        with self._lock() as locked:
+            return propose(locked, UndoRequest(session=self.id, step=step), reason, None)

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
-from ambervault.core.events import Sealed, UndoProposed, WorkspaceBound
-from ambervault.core.paths import spell
+from ambervault.core.events import Sealed, WorkspaceBound
 from ambervault.core.undo_request import StepNumber, UndoRequest
 from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
@@ -31,12 +30,17 @@ if TYPE_CHECKING:
     from ambervault.evidence.verify import Verification
     from ambervault.govern.rescue import Rescued
     from ambervault.govern.undo import UndoPlan, UndoResult
+    from ambervault.recovery.budgets import Budget
+    from ambervault.recovery.report import RecoveryPlan
+    from ambervault.recovery.showing import RowDiff
     from ambervault.store.history import SessionInfo, StepInfo
     from ambervault.store.store import Watch
     from ambervault.workspace.audit import Audit
+    from ambervault.workspace.databases import Databases
     from ambervault.workspace.files import Files
     from ambervault.workspace.governance import Governance
     from ambervault.workspace.patches import Patches
+    from ambervault.workspace.recovery import Approver, Executor
     from ambervault.workspace.running import Runner
 
 
@@ -135,6 +139,12 @@ class Workspace:
 
         return Files(self.lock, self.audit)
 
+    @cached_property
+    def databases(self) -> Databases:
+        from ambervault.workspace.databases import Databases
+
+        return Databases(self.lock)
+
     def lock(self) -> AbstractContextManager[LockedWorkspace]:
         return self._access.lock()
 
@@ -147,10 +157,7 @@ class Workspace:
         try:
             return self._access.relative(path)
         except UsageError:  # unless the gate has recorded a write there
-            folder, name = os.path.split(
-                os.path.normpath(os.path.join(self.root, os.fsdecode(path)))
-            )
-            outside = spell(os.path.join(real_path(folder), os.fsencode(name)))
+            outside = self._access.spell(path)
             with self.lock() as locked:
                 if any(locked.store.history.changes_to(outside)):
                     return outside
@@ -213,26 +220,9 @@ class Workspace:
     # Undoing
 
     def plan_undo(self, session: str = "last", **options: Unpack[UndoOptions]) -> UndoPlan:
-        from ambervault.govern.undo import Undo
-
         request = self._request(session, options)
         with self.lock() as locked, locked.request("undo", locked.session(session).id):
-            return Undo(locked.store, self.settings.limits, request, self.settings.owner).plan()
-
-    def propose_undo(self, session: str, *, reason: str, step: int | None = None) -> UndoPlan:
-        """Plan an undo, and record that it was asked for. This is as far as an agent can go."""
-        from ambervault.govern.undo import Undo
-
-        with self.lock() as locked:
-            request = UndoRequest(session=session, step=step)
-            plan = Undo(
-                locked.store, self.settings.limits, request, self.settings.owner, running_too=True
-            ).plan()
-            masked = locked.scrubber.scrub(reason)
-            locked.store.append(
-                UndoProposed(session=plan.session, step=step, digest=plan.digest, reason=masked)
-            )
-            return plan
+            return locked.undo(request).plan()
 
     def apply(self, plan: UndoPlan) -> UndoResult:
         """Carry out a plan, or refuse if it is no longer what an undo would do."""
@@ -254,12 +244,9 @@ class Workspace:
             return lookup.find_undo(locked.store.history, undo)
 
     def _undo(self, request: UndoRequest, digest: str | None) -> UndoResult:
-        from ambervault.govern.undo import Undo
-
         with self.lock() as locked, locked.request("undo", locked.session(request.session).id):
             locked.caller.require_person("undo or redo")
-            undo = Undo(locked.store, self.settings.limits, request, self.settings.owner)
-            return undo.apply(digest)
+            return locked.undo(request).apply(digest)
 
     def _request(self, session: str, options: UndoOptions) -> UndoRequest:
         spelled = {
@@ -272,6 +259,37 @@ class Workspace:
         if isinstance(given, str | bytes | os.PathLike):
             raise UsageError("usage", "One path was given in place of a list.", "Wrap it in [].")
         return tuple(self.relative(path) for path in given)
+
+    # Recovery under a grant
+
+    def propose_recovery(
+        self,
+        session: str = "last",
+        *,
+        reason: str = "",
+        url: str | None = None,
+        **options: Unpack[UndoOptions],
+    ) -> RecoveryPlan:
+        """Record a plan for a session's files, rows and effects. An agent can go this far."""
+        from ambervault.workspace.recovery import propose
+
+        request = self._request(session, options)
+        with self.lock() as locked:
+            return propose(locked, request, reason, url)
+
+    def approver(self, *, url: str | None = None, budget: Budget | None = None) -> Approver:
+        """`url` connects to a tracked database in place of what was given to `track`."""
+        from ambervault.workspace.recovery import Approver
+
+        return Approver(self._access, url, budget)
+
+    def executor(
+        self, principal: str, *, url: str | None = None, budget: Budget | None = None
+    ) -> Executor:
+        """The host vouches for `principal`, except in PostgreSQL, where it must log in."""
+        from ambervault.workspace.recovery import Executor
+
+        return Executor(self._access, principal, url, budget)
 
     # Reading
 
@@ -349,6 +367,23 @@ class Workspace:
         with self.lock() as locked:
             redactor = None if reveal else locked.scrubber.redactor
         return Differ(Contents(self._objects.read), redactor).diffs(changes, only)
+
+    def row_diff(
+        self,
+        session: str = "last",
+        *,
+        step: StepNumber | None = None,
+        turn: StepNumber | None = None,
+        paths: Iterable[StrPath] = (),
+        reveal: bool = False,
+    ) -> Iterator[RowDiff]:
+        """Yield what a session did to each row of each database."""
+        only = self._all_relative(paths)
+        with self.lock() as locked:
+            if not locked.has_rows_or_effects(locked.session(session)):
+                return iter(())
+        self.databases.take_in(session)
+        return self.databases.diff(session, step=step, turn=turn, paths=only, reveal=reveal)
 
     def read(self, sha256: str, *, max_bytes: int | None = None) -> bytes:
         """Return the verified bytes of any archived state."""

@@ -33,10 +33,29 @@ _PROJECT = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    parser.add_argument(
+        "which", nargs="?", choices=["recovery"], help="the drill of granted repairs"
+    )
+
+
+def _drill(context: Context) -> int:
+    from ambervault.cli.drill import Drill
+
+    with tempfile.TemporaryDirectory(prefix="amber-demo-") as scratch:
+        drill = Drill(Path(scratch))
+        rows = [(name, "PASS" if ok else "FAIL", shows) for name, ok, shows in drill.scenarios()]
+    if context.output.as_json:
+        scenarios = [dict(zip(("scenario", "result", "shows"), row, strict=True)) for row in rows]
+        context.json(scenarios=scenarios, completed_repairs=drill.completed)
+    else:
+        context.output.table(rows)
+        context.output.line(f"Completed repairs: {drill.completed}")
+    return int(drill.completed != 1 or any(row[1] != "PASS" for row in rows))
 
 
 def run(context: Context, arguments: Namespace) -> int:
+    if arguments.which:
+        return _drill(context)
     with tempfile.TemporaryDirectory(prefix="amber-demo-") as scratch:
         story = _Story(Path(scratch), context.output)
         story.tell()

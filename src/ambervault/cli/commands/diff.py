@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.arguments import add_paths, add_session, step_number
 from ambervault.cli.context import Context
-from ambervault.cli.diffs import DiffPrinter, documents
+from ambervault.cli.diffs import DiffPrinter, documents, row_counts
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,20 +17,24 @@ def configure(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> int:
     workspace, output = context.workspace(), context.output
     session = workspace.session(arguments.session)
-    diffs = workspace.diff(
-        session.id,
-        step=arguments.step,
-        turn=arguments.turn,
-        paths=context.paths(arguments.path),
-        reveal=arguments.reveal or arguments.stat,
-    )
+    chosen = {
+        "step": arguments.step,
+        "turn": arguments.turn,
+        "paths": context.paths(arguments.path),
+    }
+    diffs = workspace.diff(session.id, **chosen, reveal=arguments.reveal or arguments.stat)
+    rows = workspace.row_diff(session.id, **chosen, reveal=arguments.reveal or arguments.stat)
     if output.as_json:
-        context.json(session=session.id, files=list(documents(diffs, hunks=not arguments.stat)))
+        files = list(documents(diffs, hunks=not arguments.stat))
+        listed = {"row_counts": row_counts(rows)} if arguments.stat else {"rows": list(rows)}
+        context.json(session=session.id, files=files, **listed)
         return 0
     printer = DiffPrinter(output, workspace.read if arguments.reveal else None)
     with output.paged():
         if arguments.stat:
             printer.stat(diffs)
+            printer.row_stat(rows)
         else:
             printer.patch(diffs)
+            printer.rows(rows)
     return 0

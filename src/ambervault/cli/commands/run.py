@@ -81,10 +81,15 @@ def run(context: Context, arguments: Namespace) -> int:
         stack.enter_context(process.signals_held())
         extra = {"AMBER_AGENT": "", "AMBER_RECORDER": "", **extra, "AMBER_SESSION": step.session}
         extra["AMBER_STEP"] = str(step.number)
+        if runner.has_databases:
+            label = f"-c ambervault.session={step.session}"
+            extra["PGOPTIONS"] = f"{os.environ.get('PGOPTIONS', '')} {label}".lstrip()
         with step:
             step.exit_status = _execute(context, runner, launch, extra, step.mark_interactive)
         if hooked:  # the agent's calls are the steps, and it may have left one open
             workspace.governance.close_calls(step.session)
+    for left in workspace.databases.take_in(step.session) if runner.has_databases else ():
+        output.note(f"{left.path}: {left.reason}")
     _summarise(context, runner, step, arguments.session, hooked)
     return step.exit_status
 
@@ -141,5 +146,7 @@ def _summarise(context: Context, runner: Runner, step: Step, name: str | None, w
     output.note(
         f"{where}: {plural(len(files), 'path')} changed ({detail}). Next: amber diff, amber undo"
         if files
+        else f"{where}: no file changed. `amber diff` shows any rows that did."
+        if runner.has_databases
         else f"{where}: nothing changed."
     )

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ambervault.cli import undoing
-from ambervault.cli.arguments import add_session, step_number
+from ambervault.cli.arguments import add_session, add_steps
 from ambervault.cli.context import Context
 from ambervault.cli.output import shorten
 from ambervault.core.errors import RefusedError
@@ -10,10 +10,7 @@ from ambervault.store.history import SessionInfo
 
 def configure(parser: ArgumentParser) -> None:
     add_session(parser, default=None)
-    steps = parser.add_mutually_exclusive_group()
-    steps.add_argument("--step", type=step_number, metavar="N", help="only this step")
-    steps.add_argument("--from-step", type=step_number, metavar="N", help="this step and all after")
-    steps.add_argument("--turn", type=step_number, metavar="N", help="only this turn")
+    add_steps(parser)
     parser.add_argument(
         "--include-ambiguous", action="store_true", help="also what someone else may have done"
     )

@@ -1,0 +1,1 @@
+"""Row changes and conditional repairs, in SQLite and in PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Recovery under authority: plans, grants, their execution, and the report on an incident."""
