@@ -26,7 +26,7 @@ package: $(VENV)/installed-dev
 clients:
 	npm install --silent --prefix .clients $(CLIENTS)
 
-bench: $(VENV)/installed
+bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)
 
 $(VENV)/installed: pyproject.toml constraints.txt

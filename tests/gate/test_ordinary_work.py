@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,19 @@ def test_io_uring_is_not_offered(project):
     ring = "import ctypes; c = ctypes.CDLL(None, use_errno=True); c.syscall(425, 1, 0)"
 
     assert project.text("run", "--", PYTHON, "-c", f"{ring}; print(ctypes.get_errno())") == "38\n"
+
+
+def test_a_gate_whose_command_waits_uses_no_processor(project):
+    def ticks():
+        fields = (
+            Path(f"/proc/{project.read('gate').strip()}/stat").read_text().split(")")[1].split()
+        )
+        return int(fields[11]) + int(fields[12])
+
+    with project.duet() as agent:
+        agent("exec 3> log; echo $PPID > gate")
+        project.write({"mine": "an event"})
+        before = ticks()
+        agent(":", pause=0.5)
+
+        assert ticks() - before <= 1

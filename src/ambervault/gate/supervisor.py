@@ -87,14 +87,13 @@ class Supervisor:
         if resting and trails.current:
             self.on(events, self._wake)
         ready = self._poll.poll(None if resting else _TICK * 1000)
-        if resting:
-            self.on(events, None)
         for fd, mask in ready:
             if handler := self._handlers.get(fd):
                 handler(mask)
+        self.on(events, None)
         while self._waiting:
             self._attend(self._waiting.popleft())
-        if not self.is_paused and (not ready or now >= self._next_look):
+        if trails.has_work and not self.is_paused and (not ready or now >= self._next_look):
             trails.look(idle=not ready)
             self._next_look = time.monotonic() + (_TICK if ready else 0)
 

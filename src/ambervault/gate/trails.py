@@ -101,10 +101,17 @@ class Trails:
                 self._disturb(trail)
             if path == LOST:
                 self._lose_events()
-            elif mask == MOVED_FROM | inotify.IS_FOLDER and not explained:
+            elif mask == MOVED_FROM | inotify.IS_FOLDER and not (
+                explained or self._is_moving(path)
+            ):
                 self.folders.move(path, None)
                 for below in [t for p, t in self.current.items() if p.startswith(path + b"/")]:
                     self._disturb(below)
+
+    def _is_moving(self, folder: bytes) -> bool:
+        """A rename's source has no trail of its own if it is exempt."""
+        renames = (trail.rename for _, own in self._in_call.values() for trail in own)
+        return any(rename and rename.source == folder for rename in renames)
 
     def _explains(self, trail: Trail, event: int, now: float) -> bool:
         trail.events += 1
@@ -194,8 +201,7 @@ class Trails:
             new = list(islice(self._new, _AT_ONCE))
             self._burst = 0 if idle else self._burst + len(new)
             trails += new
-        if trails:
-            self._look_at(trails, read=True)
+        self._look_at(trails, read=True)
 
     def _look_at(self, trails: Iterable[Trail], *, read: bool) -> None:
         for thread in [thread for thread, own in self._in_call.items() if _is_past(*own)]:
