@@ -5,6 +5,7 @@ Start with `open_workspace`. docs/python.md is the guide.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ambervault.core import words as words
     from ambervault.core.changes import Change as Change
     from ambervault.core.changes import RecordedChange as RecordedChange
     from ambervault.core.errors import AmberError as AmberError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ambervault.core.leases import Lease as Lease
     from ambervault.core.limits import Limits as Limits
     from ambervault.core.policy import Policy as Policy
+    from ambervault.core.recovery import RowConflict as RowConflict
     from ambervault.core.recovery_events import Compensation as Compensation
     from ambervault.core.results import PathResult as PathResult
     from ambervault.core.states import Absent as Absent
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
     from ambervault.environment import default_settings as default_settings
     from ambervault.environment import open_workspace as open_workspace
     from ambervault.evidence.diffs import FileDiff as FileDiff
+    from ambervault.evidence.inspection import Edit as Edit
+    from ambervault.evidence.inspection import Inspection as Inspection
+    from ambervault.evidence.inspection import PathSummary as PathSummary
+    from ambervault.evidence.inspection import ThreeWay as ThreeWay
     from ambervault.evidence.items import Item as Item
     from ambervault.evidence.provenance import Revision as Revision
     from ambervault.evidence.report import Report as Report
@@ -90,6 +96,9 @@ _PUBLIC = {
     "recovery.report": ("Grant", "Receipt", "RecoveryPlan", "RecoveryReport"),
     "recovery.showing": ("RowDiff",),
     "workspace.recovery": ("Approver", "Executor"),
+    "evidence.inspection": ("Edit", "Inspection", "PathSummary", "ThreeWay"),
+    "core.recovery": ("RowConflict",),
+    "core": ("words",),
     "store.history": ("SessionInfo", "StepInfo"),
     "store.patches": ("Patch",),
     "workspace.calls": ("Call",),
@@ -104,9 +113,7 @@ if not TYPE_CHECKING:
     __all__ = [name for names in _PUBLIC.values() for name in names]
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         for module, names in _PUBLIC.items():
             if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
+                return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -50,6 +50,8 @@ def test_an_agent_can_write_and_propose_and_nothing_more(project):
     proposal = asyncio.run(converse())
 
     assert project.read("a") == "hidden-value\n"
-    assert "undos that an agent proposed: 1" in project.json("session", "review")["attention"]
+    assert (
+        "recovery plans waiting for approval: 1" in project.json("session", "review")["attention"]
+    )
     project.amber(*proposal["command"].split()[1:], "--yes")
     assert project.read("a") == "a0\n"

@@ -122,3 +122,69 @@ def test_no_password_is_kept_and_untrack_removes_it_all(postgres, project):
         if p.is_file()
     )
     assert not any(b"hunter2" in content for content in (bad.stderr, *stored))
+
+
+@pytest.mark.parametrize(
+    ("schema", "damage"),
+    [
+        ("(id int PRIMARY KEY DEFERRABLE, v json)", "UPDATE t SET id = id + 1"),
+        (
+            "(id int, v json, PRIMARY KEY (id))",
+            """INSERT INTO t VALUES (4, '"\\u0000"'); TRUNCATE t""",
+        ),
+        (
+            """(id int PRIMARY KEY, v json, n int DEFAULT 0);
+            CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                UPDATE public.t SET n = n + 1 WHERE id = NEW.id; RETURN NULL; END $$;
+            CREATE TRIGGER after_write AFTER INSERT OR UPDATE OF v ON t FOR EACH ROW EXECUTE FUNCTION f()""",
+            "INSERT INTO t VALUES (4, '4'); UPDATE t SET v = '0' WHERE id = 1",
+        ),
+    ],
+)
+def test_shifting_keys_odd_json_and_nested_writes_come_back(postgres, project, schema, damage):
+    postgres.create(f"CREATE TABLE t {schema}; INSERT INTO t VALUES (1, '1'), (2, '2'), (3, '3')")
+    before = postgres.rows("SELECT t::text FROM t ORDER BY 1")
+    postgres.agent(damage)
+
+    project.undo()
+
+    assert postgres.rows("SELECT t::text FROM t ORDER BY 1") == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "ALTER TABLE accounts ALTER version TYPE integer USING 0",
+        "ALTER TABLE accounts DROP version; ALTER TABLE accounts ADD version integer",
+        "ALTER TABLE accounts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; TRUNCATE accounts",
+        "DROP TABLE accounts",
+    ],
+)
+def test_what_no_trigger_sees_keeps_the_result_partial_after_tracking_again(
+    postgres, project, damage
+):
+    postgres.create(ACCOUNTS)
+    postgres.agent(damage)
+    project.amber("db", "track", postgres.url)
+
+    assert "out of reach" in project.undo(status=3)["paths"][0]["reason"]
+
+
+def test_a_worker_that_calls_the_database_itself_is_bound_by_a_freeze_and_repairs_once(
+    postgres, project
+):
+    postgres.create("CREATE TABLE t (v int); INSERT INTO t VALUES (1)")
+    postgres.agent("DELETE FROM t")
+    call = (
+        "SELECT ambervault.run(%s, 'op')",
+        [f"{project.ledger.parent.name}/{postgres.grant('--operation', 'op')}"],
+    )
+    with postgres.connect("worker") as worker:
+        project.amber("recovery", "freeze", "recovery")
+        with pytest.raises(psycopg.errors.RaiseException, match="scope_frozen"):
+            worker.execute(*call)
+        project.amber("recovery", "unfreeze", "recovery")
+        worker.execute(*call)
+
+    assert project.undo()["status"] == "nothing"
+    assert postgres.rows("SELECT * FROM t") == [(1,)]

@@ -281,3 +281,23 @@ def test_a_worker_that_dies_after_the_commit_is_not_followed_by_a_second_repair(
 
     assert db.rows() == [("active", 3), ("active", 3), ("active", 1)]
     assert project.json("recovery", "report")["receipts"][0]["repaired"] == 2
+
+
+def test_an_older_grant_for_the_same_changes_is_stale(db, project):
+    db.create("CREATE TABLE t (v integer); INSERT INTO t VALUES (1), (2)")
+    db.agent("DELETE FROM t WHERE v = 1")
+    older = db.grant()
+    db.agent("DELETE FROM t")
+    db.run(db.grant())
+
+    assert db.run(older, status=4)["error"] == "stale_plan"
+    assert db.rows("SELECT v FROM t ORDER BY v") == [(1,), (2,)]
+
+
+def test_a_report_is_partial_while_another_step_stands(db, project):
+    db.suspend("id = 1")
+    db.agent("UPDATE accounts SET version = 99 WHERE id = 2")
+    project.undo("--step", "1")
+
+    assert project.json("recovery", "report", status=3)["pending"]
+    assert "only its version" in project.undo(status=3)["rows"][0]["reason"]

@@ -21,7 +21,7 @@ CREATE TRIGGER gone AFTER DELETE ON t BEGIN INSERT INTO log VALUES ('gone'); END
 @pytest.mark.parametrize(
     "damage",
     [
-        "DROP TABLE t",
+        "DROP VIEW v; DROP TABLE t",
         "DELETE FROM t",
         "DROP VIEW v; ALTER TABLE t RENAME TO u",
         "ALTER TABLE t ADD COLUMN m DEFAULT 5; PRAGMA user_version = 2",
@@ -128,3 +128,50 @@ def test_a_host_records_its_own_operations(project):
 
         assert workspace.executor("worker").run(grant.grant).status == "complete"
     assert app.execute("SELECT status, version FROM accounts").fetchone() == ("active", 3)
+
+
+@pytest.mark.parametrize(
+    ("damage", "then"),
+    [
+        ("INSERT INTO t (n) VALUES (4)", "ALTER TABLE t ADD note; UPDATE t SET note = 'mine'"),
+        ("CREATE TABLE made (x)", "CREATE VIEW mine AS SELECT * FROM made"),
+        (
+            "ALTER TABLE t ADD m; INSERT INTO django_migrations VALUES (2)",
+            "INSERT INTO t (n) VALUES (4)",
+        ),
+    ],
+)
+def test_what_a_person_has_built_on_stays(sqlite, project, damage, then):
+    sqlite.create("CREATE TABLE t (id INTEGER PRIMARY KEY, n); CREATE TABLE django_migrations (id)")
+    sqlite.agent(damage)
+    sqlite.person(then)
+    queries = (SCHEMA, "SELECT * FROM t", "SELECT * FROM django_migrations")
+    before = [sqlite.rows(query) for query in queries]
+
+    project.undo(status=3)
+
+    assert [sqlite.rows(query) for query in queries] == before
+
+
+def test_a_vacuum_is_no_change_and_a_sequence_is_not_wound_back(sqlite, project):
+    sqlite.create(
+        AUDITED + "DELETE FROM t WHERE id > 1; INSERT INTO elsewhere VALUES (1), (2), (3), (4)"
+    )
+    sqlite.agent("DELETE FROM elsewhere WHERE x < 3; VACUUM; ALTER TABLE t ADD m")
+    sqlite.person("UPDATE elsewhere SET x = 40 WHERE x = 4")
+
+    project.undo()
+
+    assert sqlite.rows("SELECT x FROM elsewhere ORDER BY x") == [(1,), (2,), (3,), (40,)]
+    assert sqlite.rows("SELECT seq FROM sqlite_sequence") == [(3,)]
+
+
+def test_an_index_that_holds_no_text_is_out_of_reach(sqlite, project):
+    sqlite.create(
+        ACCOUNTS
+        + "CREATE VIRTUAL TABLE f USING fts5(b, content=''); INSERT INTO f (rowid, b) VALUES (1, 'a')"
+    )
+    sqlite.agent("INSERT INTO f (f) VALUES ('delete-all')")
+    sqlite.person("DELETE FROM accounts")
+
+    assert results(project.undo(status=3)) == {"app.db f": "unrecoverable"}

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from ambervault.cli.output import OUTSIDE, Cell, Output, Style, plural
-from ambervault.cli.states import describe
+from ambervault.cli.output import OUTSIDE, Cell, Output, Style
 from ambervault.core import paths, unified
 from ambervault.core.states import Directory, File, State
+from ambervault.core.words import describe, plural
 from ambervault.evidence.diffs import FileDiff
 
 if TYPE_CHECKING:

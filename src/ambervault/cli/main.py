@@ -22,6 +22,7 @@ COMMANDS = {
         "status": "Show what is recorded here, and what is skipped",
     },
     "History": {
+        "changes": "Review and undo in a full-screen workbench",
         "redo": "Take back an undo",
         "sessions": "List the sessions",
         "log": "List a session's steps, or one path's history",

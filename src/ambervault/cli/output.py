@@ -1,52 +1,19 @@
 """Printing. Text that came from a user or an agent never reaches a terminal raw."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Literal
 
 from ambervault.core.errors import AmberError
+from ambervault.core.words import UNSAFE, printable
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 
 OUTSIDE = "Outside the workspace:"
 
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, those that reorder text, and bytes that are not UTF-8."""
-    return _UNSAFE.sub(_escape, text)
-
-
-def _escape(match: re.Match[str]) -> str:
-    point = ord(match[0])
-    return f"\\x{point - 0xDC00:02x}" if 0xDC80 <= point <= 0xDCFF else ascii(match[0])[1:-1]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def size(count: float) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB"):
-        if count < 1024 or unit == "GiB":
-            break
-        count /= 1024
-    return f"{count:,.0f} {unit}" if unit == "bytes" else f"{count:,.1f} {unit}"
-
-
-def local_time(timestamp: str) -> str:
-    from datetime import datetime
-
-    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
-def shorten(text: str, width: int = 70) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 Cell = str | tuple[str, Style | None]
@@ -92,7 +59,7 @@ class Output:
         for record in records:
             document |= msgspec.to_builtins(record)
         text = msgspec.json.encode(document | fields).decode()
-        self.write(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n")
+        self.write(UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n")
 
     def note(self, text: str) -> None:
         """Say something on standard error, beside whatever is being printed."""

@@ -1,9 +1,10 @@
 """Plans, grants, receipts and the recovery report in words."""
 
-from ambervault.cli.output import Cell, Output, local_time, plural
+from ambervault.cli.output import Cell, Output
 from ambervault.cli.reports import section
 from ambervault.cli.undoing import print_paths, print_row_conflicts
 from ambervault.core.results import PathResult
+from ambervault.core.words import local_time, plural
 from ambervault.recovery.report import Grant, PartReceipt, Receipt, RecoveryPlan, RecoveryReport
 
 _NOUNS = {"files": "path", "rows": "row", "effect": "request"}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ambervault.cli.output import Cell, Output, Style, local_time, plural, shorten
+from ambervault.cli.output import Cell, Output, Style
 from ambervault.core import paths
+from ambervault.core.words import local_time, plural, shorten
 
 if TYPE_CHECKING:
     from ambervault.core.events import RequestRefused

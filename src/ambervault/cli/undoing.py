@@ -5,10 +5,11 @@ from collections import Counter
 
 from ambervault.cli.arguments import add_confirmation, add_paths
 from ambervault.cli.context import PARTIAL, REFUSED, Context
-from ambervault.cli.output import OUTSIDE, Cell, Output, Style, plural, shorten
+from ambervault.cli.output import OUTSIDE, Cell, Output, Style
 from ambervault.core import paths
 from ambervault.core.recovery import RowConflict
 from ambervault.core.results import PathResult, Result
+from ambervault.core.words import plural, shorten
 from ambervault.govern.undo import UndoPlan, UndoReport, UndoResult
 from ambervault.store.history import SessionInfo
 from ambervault.workspace.workspace import UndoOptions

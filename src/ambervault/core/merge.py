@@ -1,5 +1,6 @@
 """Byte-exact three-way merge by line. A conflict gives no result, and never markers."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ambervault.core.diff import diff_lines, split_lines
@@ -16,23 +17,46 @@ class _Hunk(NamedTuple):
     side: int
 
 
+class Overlap(NamedTuple):
+    """A stretch of the base, from `line` on, that the two sides have changed in different ways."""
+
+    line: int
+    base: list[bytes]
+    ours: list[bytes]
+    theirs: list[bytes]
+
+
 def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """Apply both sides' edits to `base`, or return None if any of them overlap or touch."""
     lines = split_lines(base)
-    hunks = sorted(_hunks(lines, split_lines(ours), 0) + _hunks(lines, split_lines(theirs), 1))
     merged: list[bytes] = []
     done = 0
-    for group in _touching(hunks):
-        start, end = min(hunk.start for hunk in group), max(hunk.end for hunk in group)
-        versions = {
-            _apply(lines, start, end, [hunk for hunk in group if hunk.side == side])
-            for side in {hunk.side for hunk in group}
-        }
-        if len(versions) > 1:
+    for start, end, versions in _stretches(lines, ours, theirs):
+        if len(set(versions)) > 1:
             return None
-        merged += [*lines[done:start], versions.pop()]
+        merged += [*lines[done:start], versions[0]]
         done = end
     return b"".join(merged + lines[done:])
+
+
+def overlaps(base: bytes, ours: bytes, theirs: bytes) -> list[Overlap]:
+    lines = split_lines(base)
+    return [
+        Overlap(start + 1, lines[start:end], *map(split_lines, versions))
+        for start, end, versions in _stretches(lines, ours, theirs)
+        if len(set(versions)) > 1
+    ]
+
+
+def _stretches(
+    lines: list[bytes], ours: bytes, theirs: bytes
+) -> Iterator[tuple[int, int, list[bytes]]]:
+    """Yield each changed stretch, with what each side that has changed it makes of it."""
+    hunks = sorted(_hunks(lines, split_lines(ours), 0) + _hunks(lines, split_lines(theirs), 1))
+    for group in _touching(hunks):
+        start, end = min(hunk.start for hunk in group), max(hunk.end for hunk in group)
+        sides = ([hunk for hunk in group if hunk.side == side] for side in (0, 1))
+        yield start, end, [_apply(lines, start, end, own) for own in sides if own]
 
 
 def _hunks(base: list[bytes], side: list[bytes], number: int) -> list[_Hunk]:

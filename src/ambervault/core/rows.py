@@ -108,12 +108,15 @@ def repair_of(table: Table, events: Sequence[RowEvent], chosen: Container[int]) 
     if not taken:
         return None
     first, last = taken[0].change, events[-1].change
-    if _alike(table, first.before, taken[-1].change.after):
-        return None
     repair = RowChange(first.table, first.key, last.after, first.before, last.mark, first.mark)
     run = [event.change for event in events[events.index(taken[0]) :]]
     if any(one.after != other.before for one, other in pairwise(run)):
+        repair.before = next(row for c in reversed(run) for row in (c.after, c.before) if row)
         repair.blocked = "someone else changed it between the session's changes"
+    elif _alike(table, first.before, taken[-1].change.after):
+        if len(taken) > 1 or first.before == first.after:
+            return None
+        repair.blocked = "only its version changed, and a version is never restored"
     elif not _alike(table, taken[-1].change.after, last.after) or any(
         event.reverses is None for event in standing[: standing.index(taken[-1])]
     ):

@@ -1,11 +1,13 @@
 """Which repairs are tied together, by foreign keys or by a change of schema, and in what order."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ambervault.core.rows import SCHEMA, Row, RowChange, Table
 
 _SCHEMA_GROUP = -1
+_MIGRATION_LOG = re.compile("(?i)migration|alembic_version|schema_history|goose_db_version")
 
 
 class Ties:
@@ -13,7 +15,8 @@ class Ties:
 
     def __init__(self, tables: Sequence[Table], rebuilt: set[str]) -> None:
         self._tables = tables
-        self._rebuilt = rebuilt | {SCHEMA.name}
+        logs = (t.name for t in tables if SCHEMA in tables and _MIGRATION_LOG.search(t.name))
+        self._rebuilt = {*rebuilt, *logs, SCHEMA.name}
         names = {table.name for table in tables}
         self._keys = [[key for key in table.parents if key.parent in names] for table in tables]
         self._wanted: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)

@@ -21,6 +21,14 @@ class Hunk(Record, frozen=True):
     new_count: int
     lines: list[bytes]
 
+    def numbered(self) -> Iterator[tuple[int | None, int | None, bytes]]:
+        """Yield each line with its old and new number, where it has them."""
+        old, new = self.old_start, self.new_start
+        for line in self.lines:
+            was, stays = not line.startswith(b"+"), not line.startswith(b"-")
+            old, new = old + was, new + stays
+            yield old if was else None, new if stays else None, line
+
 
 def make_hunks(old: Sequence[bytes], new: Sequence[bytes], edits: Sequence[Edit]) -> list[Hunk]:
     groups: list[list[Edit]] = []

@@ -54,6 +54,11 @@ class PostgresTarget:
             db.execute("UPDATE ambervault.grants SET revoked = true WHERE id = %s", [ticket.grant])
             db.execute("DELETE FROM ambervault.repairs WHERE grant_id = %s", [ticket.grant])
 
+    def freeze(self, scope: str, frozen: bool) -> None:
+        with connected(self._url) as db:
+            db.execute("DELETE FROM ambervault.frozen WHERE scope = %s", [scope])
+            db.execute("INSERT INTO ambervault.frozen SELECT %s WHERE %s", (scope, frozen))
+
     def run(self, ticket: Ticket, repairs: RowSet) -> Completion:
         with connected(self._url, ticket.principal if self._as_principal else None) as db:
             if ticket.principal is None:
@@ -131,9 +136,9 @@ def _upload(db: Connection, ticket: Ticket, repairs: RowSet) -> None:
     try:
         db.execute(
             "INSERT INTO ambervault.grants"
-            " (id, operation, principal, expires_at, incident, statements)"
-            " VALUES (%s, %s, coalesce(%s, session_user), %s, %s, %s)",
-            (*ticket, statements),
+            " (id, operation, principal, expires_at, incident, scope, sources, statements)"
+            " VALUES (%s, %s, coalesce(%s, session_user), %s, %s, %s, %s, %s)",
+            (*ticket[:-1], list(ticket.sources), statements),
         )
     except psycopg.errors.UniqueViolation:
         message = f"The database has another grant for operation {ticket.operation}."

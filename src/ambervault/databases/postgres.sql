@@ -3,7 +3,8 @@
 
 CREATE SCHEMA ambervault;
 
-CREATE TABLE ambervault.tables (rel oid PRIMARY KEY, name text, shape text, since bigint);
+CREATE TABLE ambervault.tables (rel oid PRIMARY KEY, name text, shape text, since bigint, details text);
+CREATE TABLE ambervault.frozen (scope text PRIMARY KEY);
 
 CREATE TABLE ambervault.journal (
     id bigint GENERATED ALWAYS AS IDENTITY,
@@ -29,6 +30,8 @@ CREATE TABLE ambervault.grants (
     expires_at timestamptz,
     revoked boolean DEFAULT false,
     incident text,
+    scope text,
+    sources bigint[],
     statements text[],
     receipt jsonb
 );
@@ -40,42 +43,30 @@ CREATE TABLE ambervault.repairs (
 );
 CREATE INDEX ON ambervault.repairs (grant_id);
 
-CREATE FUNCTION ambervault.key_of(entry jsonb, columns text[]) RETURNS text
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    key text := '';
-    name text;
-BEGIN
-    FOREACH name IN ARRAY columns LOOP
-        key := key || coalesce((entry -> name)::text, '') || ',';
-    END LOOP;
-    RETURN key;
-END $$;
-
+-- Its argument is a pattern that picks the key out of a row's text. That cannot fail the write,
+-- whatever the row holds and however the table is altered.
 CREATE FUNCTION ambervault.capture() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER /* settings */ AS $$
 DECLARE
-    old_key text;
-    new_key text;
+    old_text text := OLD::text;
+    new_text text := NEW::text;
+    old_key text := regexp_match(old_text, TG_ARGV[0]);
+    new_key text := regexp_match(new_text, TG_ARGV[0]);
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         EXECUTE format(
-            'INSERT INTO ambervault.journal (rel, key, old) SELECT $1, %s, (t.*)::text FROM ONLY %s t',
-            CASE WHEN TG_NARGS > 0 THEN 'ambervault.key_of(to_jsonb(t.*), $2)' ELSE 'NULL' END,
+            'INSERT INTO ambervault.journal (rel, key, old)
+             SELECT $1, regexp_match(whole, $2), whole FROM (SELECT (t.*)::text FROM ONLY %s t) r (whole)',
             TG_RELID::regclass
-        ) USING TG_RELID, TG_ARGV;
+        ) USING TG_RELID, TG_ARGV[0];
         RETURN NULL;
-    END IF;
-    IF TG_NARGS > 0 THEN
-        old_key := ambervault.key_of(to_jsonb(OLD), TG_ARGV);
-        new_key := ambervault.key_of(to_jsonb(NEW), TG_ARGV);
     END IF;
     IF old_key <> new_key THEN
         INSERT INTO ambervault.journal (rel, key, old, new)
-        VALUES (TG_RELID, old_key, OLD::text, NULL), (TG_RELID, new_key, NULL, NEW::text);
+        VALUES (TG_RELID, old_key, old_text, NULL), (TG_RELID, new_key, NULL, new_text);
     ELSE
         INSERT INTO ambervault.journal (rel, key, old, new)
-        VALUES (TG_RELID, coalesce(old_key, new_key), OLD::text, NEW::text);
+        VALUES (TG_RELID, coalesce(old_key, new_key), old_text, new_text);
     END IF;
     RETURN NULL;
 END $$;
@@ -111,14 +102,16 @@ BEGIN
     END LOOP;
     IF tied THEN SET CONSTRAINTS ALL IMMEDIATE; END IF;
     RETURN NULL;
-EXCEPTION WHEN raise_exception OR integrity_constraint_violation OR data_exception
-    OR undefined_table OR undefined_column OR datatype_mismatch OR generated_always THEN
-    RETURN SQLERRM;
+EXCEPTION
+    WHEN raise_exception OR integrity_constraint_violation OR syntax_error_or_access_rule_violation
+    THEN RETURN SQLERRM;
+    WHEN data_exception THEN RETURN 'a value no longer fits its column: ' || SQLSTATE;  -- not quoted
 END $$;
 
 -- The one thing that a worker's role may call.
 CREATE FUNCTION ambervault.run(wanted text, operation_id text) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER /* settings */ SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER /* settings */
+SET enable_seqscan = off SET jit = off SET row_security = off AS $$
 DECLARE
     g ambervault.grants;
     enabling text[];
@@ -136,6 +129,12 @@ BEGIN
     IF g.expires_at <= clock_timestamp() THEN RAISE 'grant_expired'; END IF;
     IF g.operation IS DISTINCT FROM operation_id THEN RAISE 'wrong_operation'; END IF;
     IF g.receipt IS NOT NULL THEN RETURN g.receipt; END IF;
+    IF EXISTS (SELECT FROM ambervault.frozen f WHERE starts_with(g.scope || '/', f.scope || '/')) THEN
+        RAISE 'scope_frozen';
+    END IF;
+    -- Other plans for the same changes no longer describe the rows.
+    UPDATE ambervault.grants SET revoked = true
+    WHERE incident = g.incident AND id <> wanted AND receipt IS NULL AND sources && g.sources;
 
     -- What the tables' own triggers did is among the repairs, so they must not fire again.
     SELECT

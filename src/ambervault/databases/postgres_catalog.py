@@ -16,13 +16,19 @@ SELECT c.oid, c.oid::regclass::text,
             attname, format_type(atttypid, atttypmod), attgenerated <> '') ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped), '[]'),
     coalesce((SELECT {_NAMES.format("conkey", "c.oid")}
-        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), '{{}}'),
+        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p' AND NOT condeferrable), '{{}}'),
     coalesce((SELECT json_agg(json_build_array({_NAMES.format("conkey", "c.oid")},
             confrelid::regclass::text, {_NAMES.format("confkey", "confrelid")}) ORDER BY conname)
         FROM pg_constraint WHERE contype = 'f'
             AND (conrelid = c.oid OR conrelid IN (SELECT pg_partition_ancestors(c.oid)))), '[]'),
     (SELECT count(*) = 2 FROM pg_trigger
-        WHERE tgrelid = c.oid AND tgname LIKE 'ambervault\\_%' AND tgenabled = 'A')
+        WHERE tgrelid = c.oid AND tgname LIKE '!ambervault%' AND tgenabled = 'A'),
+    row_security_active(c.oid),
+    md5(concat(
+        ARRAY(SELECT xmin::text FROM pg_attribute
+            WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
+        ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
+            WHERE conrelid = c.oid ORDER BY 1)))
 FROM pg_class c JOIN pg_namespace s ON s.oid = relnamespace
 WHERE relkind = 'r' AND relpersistence <> 't'
     AND nspname NOT IN ('pg_catalog', 'information_schema', 'ambervault')
@@ -39,6 +45,9 @@ class Relation(NamedTuple):
     key: list[str]
     parents: tuple[ForeignKey, ...]
     has_triggers: bool
+    hides_rows: bool
+    details: str
+    """Changes with any column or constraint, even if rows still read the same."""
 
     @property
     def shape(self) -> str:
@@ -60,8 +69,8 @@ class Relation(NamedTuple):
 
 def relations(db: Connection) -> dict[int, Relation]:
     found = {}
-    for oid, name, columns, key, parents, has_triggers in db.execute(_TABLES):
+    for oid, name, columns, key, parents, *rest in db.execute(_TABLES):
         usable = not any(generated for column, _, generated in columns if column in key)
         keys = tuple(ForeignKey(tuple(own), parent, tuple(its)) for own, parent, its in parents)
-        found[oid] = Relation(oid, name, columns, key if usable else [], keys, has_triggers)
+        found[oid] = Relation(oid, name, columns, key if usable else [], keys, *rest)
     return found

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from typing import NamedTuple
 
-from psycopg import sql
-
 from ambervault.core.errors import UsageError
 from ambervault.core.rows import Row, RowChange
 from ambervault.databases.postgres_catalog import Relation, relations
@@ -15,8 +13,9 @@ from ambervault.databases.postgres_link import SETTINGS, Connection
 _FIELD = re.compile(r'[(,](?:"((?:[^"]|"")*+)"|([^,)]*+))')
 _DOUBLED = re.compile(r'(["\\])\1')
 _TRIGGERS = {
-    "ambervault_rows": "AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW",
-    "ambervault_truncate": "BEFORE TRUNCATE ON {} FOR EACH STATEMENT",
+    # Triggers fire in order of name, and the table's own may change the row again.
+    '"!ambervault_rows"': "AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW",
+    '"!ambervault_truncate"': "BEFORE TRUNCATE ON {} FOR EACH STATEMENT",
 }
 
 
@@ -48,6 +47,9 @@ def track(db: Connection, names: Sequence[str]) -> list[str]:
             " WHERE t.shape <> excluded.shape OR t.since IS NULL",
             (oid, relation.name, relation.shape, oid in wanted),
         )
+        db.execute(
+            "UPDATE ambervault.tables SET details = %s WHERE rel = %s", (relation.details, oid)
+        )
     return [found[oid].name for oid in found if oid in wanted]
 
 
@@ -64,7 +66,10 @@ def _leaves(db: Connection, name: str) -> list[int]:
 
 
 def _add_triggers(db: Connection, relation: Relation) -> None:
-    key = ", ".join(sql.Literal(column).as_string(db) for column in relation.key)
+    field, names = '(?:"(?:[^"]|"")*"|[^",)]*)', [name for name, _, _ in relation.columns]
+    needed = names[: max((names.index(name) + 1 for name in relation.key), default=0)]
+    fields = ",".join(f"({field})" if name in relation.key else field for name in needed)
+    key = f"'^[(]{fields}[,)]'" if fields else ""
     for name, when in _TRIGGERS.items():
         db.execute(
             f"CREATE OR REPLACE TRIGGER {name} {when.format(relation.name)}"
@@ -100,13 +105,13 @@ class Journal:
         self.watermark: str = db.execute("SELECT pg_current_snapshot()::text").fetchall()[0][0]
         found = relations(db)
         noted = {row[0]: row[1:] for row in db.execute("SELECT * FROM ambervault.tables")}
-        self.untracked = [name for name, _, since in noted.values() if since is None]
+        self.untracked = [name for name, _, since, _ in noted.values() if since is None]
         self.altered = {
             r.name: "it was created after `db track`" for o, r in found.items() if o not in noted
         }
         """The tables whose changes may not have been seen, and why."""
         self._since: dict[int, int] = {}
-        for oid, (name, shape, since) in noted.items():
+        for oid, (name, shape, since, details) in noted.items():
             if oid not in found:
                 self.altered[name] = "it has been dropped"
             elif found[oid].shape != shape:
@@ -115,6 +120,10 @@ class Journal:
                 self.altered[name] = "its triggers are off"
             elif since:
                 self._since[oid] = since
+                if found[oid].hides_rows:
+                    self.altered[name] = "row security hides some of its rows from its owner"
+                elif found[oid].details != details:
+                    self.altered[name] = "its columns or constraints have changed"
         self._names = {oid: row[0] for oid, row in noted.items()}
         self._relations = {oid: (n, found[oid]) for n, oid in enumerate(self._since)}
         self.tables = [relation.table(versions) for _, relation in self._relations.values()]

@@ -32,6 +32,7 @@ _REFUSALS = {
     "unknown_grant": "The database has no such grant.",
     "wrong_principal": "The grant is for another role than the one that connected.",
     "grant_revoked": "The grant has been revoked.",
+    "scope_frozen": "The grant's scope is frozen.",
     "grant_expired": "The grant has expired.",
     "wrong_operation": "The grant is for another operation.",
 }

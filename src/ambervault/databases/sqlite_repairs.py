@@ -45,6 +45,7 @@ class Repairer:
         """Return the conflicts. A group that broke a constraint is tried again after the others."""
         for name in self._triggers:
             self._db.execute(f"DROP TRIGGER {quoted(str(name))}")
+        sequences = self._sequences()
         conflicts = self._pass(None)
         for _ in range(_PASSES):
             again = {group for group, reason in conflicts.items() if reason != CHANGED_SINCE}
@@ -54,7 +55,19 @@ class Repairer:
                 break
         for trigger in self._triggers.values():
             self._db.execute(str(trigger[3]))
+        names = {table.name.lower() for table in self._tables}
+        for index in (quoted(n) for n, content in self._schema.indexed.items() if content in names):
+            self._db.execute(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
+        for name, last in sequences.items():  # which a table loses when it is made again
+            if name in self._schema.definitions and self._sequences().get(name, 0) < last:
+                self._db.execute("DELETE FROM sqlite_sequence WHERE name = ?", (name,))
+                self._db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (name, last))
         return conflicts
+
+    def _sequences(self) -> dict[str, int]:
+        query = "SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'"
+        has_any = self._db.execute(query).fetchone()
+        return dict(self._db.execute("SELECT name, seq FROM sqlite_sequence")) if has_any else {}
 
     def _pass(self, only: Container[int] | None) -> dict[int, str]:
         conflicts = {}
@@ -77,11 +90,12 @@ class Repairer:
         return conflicts
 
     def _as_one(self, repairs: Iterable[RowChange]) -> None:
-        triggers, checks, altered = dict(self._triggers), [], False
+        triggers, checks, altered, broken = dict(self._triggers), [], False, set[str]()
         self._db.execute("SAVEPOINT repair")
         try:
             for repair in repairs:
                 if self._tables[repair.table] == SCHEMA:
+                    broken = broken if altered else self._broken_views()
                     altered = True
                     self._alter(repair)
                     continue
@@ -90,6 +104,8 @@ class Repairer:
                     raise _ConflictError(CHANGED_SINCE)
                 if statements.checks:
                     checks.append((statements.checks, _values(repair)))
+            if altered and not self._broken_views() <= broken:
+                raise _ConflictError("a view that has been added since depends on it")
             for check, values in ((check, values) for own, values in checks for check in own):
                 if self._is_broken(check, values, altered):
                     raise _ConflictError("a foreign key would be broken")
@@ -103,6 +119,15 @@ class Repairer:
                 self._db.execute("RELEASE repair")
                 if altered:
                     self._reread()
+
+    def _broken_views(self) -> set[str]:
+        broken = set()
+        for view in (row[1] for row in self._schema.rows() if row[0] == "view"):
+            try:
+                self._db.execute(f"SELECT * FROM {quoted(view)} LIMIT 0")
+            except sqlite3.OperationalError:
+                broken.add(view)
+        return broken
 
     def _is_broken(self, check: str, values: Row, altered: bool) -> bool:
         try:
@@ -145,6 +170,9 @@ class Repairer:
         shape = repair.table, repair.changed, repair.before is None
         if (found := self._statements.get(shape)) is None:
             table = self._tables[repair.table]
+            recorded = table.columns[table.definition.startswith(ROWID) :]
+            if set(self._schema.columns(table.name)) != set(recorded):
+                raise _ConflictError("its table has been altered or dropped since")
             found = _Statements(_write(table, repair), list(self._checks(table, repair)))
             self._statements[shape] = found
         return found

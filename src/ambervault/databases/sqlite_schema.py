@@ -1,6 +1,7 @@
 """Reading a SQLite database's tables and keys."""
 
 import hashlib
+import re
 import sqlite3
 from collections.abc import Mapping
 from itertools import groupby
@@ -11,12 +12,13 @@ from ambervault.databases.target import quoted
 
 RECEIPTS = "ambervault_receipts"
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")
+_CONTENT = re.compile(r"""(?is)using\s+fts.*\bcontent\s*=\s*["'`\[]?([^"'`\],)]*?)\s*["'`\],)]""")
 ROWID = "rowid:"
 """Starts the definition of a table whose first column is its rowid, for want of a key."""
 
 
 class Schema:
-    """Shadow tables are left to their virtual table, and that to the triggers that feed it."""
+    """Shadow tables are left to their virtual table."""
 
     def __init__(self, connection: sqlite3.Connection, name: str = "main") -> None:
         self._db, self._name = connection, name
@@ -28,12 +30,14 @@ class Schema:
             if not row[1].startswith("sqlite_")
         ]
         self.definitions = {row[1]: row[3] for row in self._objects if row[0] == "table"}
-        virtual = [table for table, kind in kinds.items() if kind == "virtual"]
-        triggers = [row for row in self._objects if row[0] == "trigger"]
-        feeding = [(t, row[1]) for t in virtual for row in triggers if t.lower() in row[3].lower()]
-        kept = {trigger for _, trigger in feeding}
-        self.fed = {table for table, _ in feeding}
-        self.triggers = {row[1]: row for row in triggers if row[1] not in kept}
+        self.shadows = [table for table, kind in kinds.items() if kind == "shadow"]
+        self.triggers = {row[1]: row for row in self._objects if row[0] == "trigger"}
+        self.indexed = {
+            table: found[1].lower()
+            for table, kind in kinds.items()
+            if kind == "virtual" and (found := _CONTENT.search(self.definitions[table]))
+        }
+        """For each full-text index that keeps no text of its own: the table that does, if any."""
 
     def _ask(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()
@@ -44,10 +48,12 @@ class Schema:
         objects: set[Row] = {(*row, self.definitions.get(row[2])) for row in self._objects}
         return objects | {("pragma", "user_version", "", version, None)}
 
+    def columns(self, table: str) -> list[str]:
+        query = "SELECT name FROM pragma_table_xinfo(?, ?) WHERE NOT hidden"
+        return [column for (column,) in self._ask(query, table, self._name)]
+
     def table(self, name: str, versions: Mapping[str, str], *, by_rowid: bool = False) -> Table:
-        query = "SELECT name, pk FROM pragma_table_xinfo(?, ?) WHERE NOT hidden"
-        found = self._ask(query, name, self._name)
-        columns = [column for column, _ in found]
+        columns = self.columns(name)
         key = [columns.index(column) for column in self._key(name)]
         definition = hashlib.sha256(self.definitions[name].encode()).hexdigest()[:16]
         lower = [column.lower() for column in columns]

@@ -16,6 +16,8 @@ class Ticket(NamedTuple):
     """None stands for whoever connects: a person's own undo."""
     expires_at: str
     incident: str
+    scope: str = ""
+    sources: tuple[int, ...] = ()
 
 
 class Completion(NamedTuple):

@@ -1,7 +1,7 @@
 """One path's history: which agent, task and patch, and when."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from ambervault.core.changes import BACKGROUND, Attribution, Change, StepId
 from ambervault.core.states import Record
@@ -30,17 +30,18 @@ class Revision(Record, frozen=True, omit_defaults=False):
     reversed: bool
 
 
-def revisions(history: History, path: str) -> Iterator[Revision]:
-    @cache
-    def author(step_id: StepId) -> Author:
-        session = history.session(step_id.session)
-        who = session.id, session.name, session.owner, session.intent, step_id.step
-        if step_id.step == BACKGROUND:
-            return Author(*who, "a background process", None, "")
-        step = history.step(step_id)
-        return Author(*who, step.label, step.patch, step.decision)
+def author_of(history: History, step_id: StepId) -> Author:
+    session = history.session(step_id.session)
+    who = session.id, session.name, session.owner, session.intent, step_id.step
+    if step_id.step == BACKGROUND:
+        return Author(*who, "a background process", None, "")
+    step = history.step(step_id)
+    return Author(*who, step.label, step.patch, step.decision)
 
-    for found in history.changes_to(path):
+
+def revisions(history: History, path: str, *, below: bool) -> Iterator[Revision]:
+    author = cache(partial(author_of, history))
+    for found in history.changes_to(path, below=below):
         if found.change.is_shown:
             by = tuple(map(author, found.steps))
             yield Revision(found.seq, found.at, found.attribution, by, found.change, found.reversed)

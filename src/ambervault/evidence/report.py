@@ -7,6 +7,7 @@ from ambervault.core import events
 from ambervault.core.events import AnyEvent, PolicyDecided, RequestRefused
 from ambervault.core.policy import Violation
 from ambervault.core.recovery_events import GrantIssued, RecoveryProposed
+from ambervault.core.results import PathResult
 from ambervault.core.states import Record
 from ambervault.evidence.files import FileReport, summarise_files
 from ambervault.store import listings
@@ -44,6 +45,14 @@ class Report(Record, frozen=True, kw_only=True, omit_defaults=False):
     gaps: list[Gap]
     proposed_undos: list[str]
     """The reason that was given for each recovery plan that has had no grant."""
+    undos: list[SessionInfo]
+    """Its undos and their redos."""
+    left: list[PathResult]
+    """What an undo could not take back, and no later one has."""
+    others: dict[str, list[str]]
+    """By time: the paths that no step changed, while it ran or afterwards among its own."""
+    has_recovery: bool
+    """It has rows, effects or plans, of which the recovery report says more."""
 
 
 class Review(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -69,13 +78,13 @@ def session_events(store: Store, session: str) -> Iterator[AnyEvent]:
         after = page[-1].seq
 
 
-def build_report(store: Store, session: SessionInfo) -> Report:
+def build_report(store: Store, session: SessionInfo, *, has_recovery: bool) -> Report:
     steps = store.history.steps(session.id)
     decisions: list[PolicyDecided] = []
     violations: list[Breach] = []
     refusals: list[RequestRefused] = []
     gaps: list[Gap] = []
-    proposals: dict[str, str] = {}
+    left: dict[str, PathResult] = {}
     for event in session_events(store, session.id):
         if isinstance(event, PolicyDecided):
             decisions.append(event)
@@ -93,25 +102,51 @@ def build_report(store: Store, session: SessionInfo) -> Report:
         elif isinstance(event, events.ReleasedWithUngatedContent):
             reason = "released_with_ungated_content"
             violations.append(Breach(event.at, event.scope, "lease", reason, False, None))
-        elif isinstance(event, RecoveryProposed):
-            proposals[f"r{event.seq}"] = listings.load_text(store.objects, event.reason)
-        elif isinstance(event, GrantIssued):
-            proposals.pop(event.plan, None)
+        elif isinstance(event, events.UndoIncomplete) and event.target == session.id:
+            left |= {r.path: r for r in listings.load_list(store.objects, event.left, PathResult)}
         elif isinstance(event, RequestRefused):
             refusals.append(event)
         elif isinstance(event, events.GapRecorded):
             gaps.append(Gap(event.at, event.reason))
+    files = list(summarise_files(store.history.changes(steps, background=True)))
+    unfinished = {file.path for file in files if file.undone != "yes" or not file.captured}
     return Report(
         session=session,
         commands=steps,
-        files=list(summarise_files(store.history.changes(steps, background=True))),
+        files=files,
         patches=store.index.patches.of(session.id),
         decisions=decisions,
         violations=violations,
         refusals=refusals,
         gaps=gaps,
-        proposed_undos=list(proposals.values()),
+        proposed_undos=list(waiting_plans(store, session.id).values()),
+        undos=list(store.history.family(session))[1:],
+        left=[result for path, result in left.items() if path in unfinished],
+        others=_others(store, steps, {file.path for file in files}),
+        has_recovery=has_recovery
+        or bool(store.index.journal.filed(session.id, "recovery_proposed")),
     )
+
+
+def waiting_plans(store: Store, session: str) -> dict[str, str]:
+    """Return the reason for each recovery plan that has had no grant, by its id."""
+    granted = {grant.plan for grant in store.filed(session, GrantIssued)}
+    plans = {f"r{plan.seq}": plan for plan in store.filed(session, RecoveryProposed)}
+    return {
+        name: listings.load_text(store.objects, plan.reason)
+        for name, plan in plans.items()
+        if plan.parts and name not in granted
+    }
+
+
+def _others(store: Store, steps: list[StepInfo], own: set[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    end = (steps[-1].end_seq or store.end.seq) if steps else 0
+    during = store.history.changes(steps, ungated=True)
+    for recorded in (*during, *store.history.ungated_after(end, own)):
+        if recorded.attribution == "ungated" and recorded.change.is_shown:
+            found.setdefault(recorded.at, []).append(recorded.change.path)
+    return found
 
 
 def review(report: Report) -> Review:

@@ -30,6 +30,7 @@ class Verification(Record, frozen=True, omit_defaults=False):
     objects: int
     head: str
     """The SHA-256 of the ledger's last line."""
+    verdict: str = "consistent"
 
 
 def verify(objects: Objects, head: Link, session: str | None = None) -> Verification:

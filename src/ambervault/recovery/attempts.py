@@ -1,10 +1,11 @@
 """Recording a try at a part: its intent before the target is touched, and then its outcome."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ambervault.capture.steps import new_session
 from ambervault.core.changes import Change, StepId
-from ambervault.core.errors import AmberError, IntegrityError
+from ambervault.core.errors import AmberError, IntegrityError, RefusedError
 from ambervault.core.events import AnyEvent, ChangesRecorded
 from ambervault.core.recovery import Conflict, Part, RepairOutcome
 from ambervault.core.recovery_events import GrantIssued, RepairFinished, RepairStarted
@@ -30,18 +31,28 @@ def open_undo(incident: Incident, target: SessionInfo, owner: str) -> str:
     return event.session or ""
 
 
-def ticket_of(incident: Incident, grant: GrantIssued | None, operation: str) -> Ticket:
+def ticket_of(incident: Incident, grant: GrantIssued | None, operation: str, part: Part) -> Ticket:
     """A person's own undo has no grant but their confirmation."""
     workspace = incident.store.layout.workspace
     if grant is None:
-        return Ticket(f"{workspace}/{operation}", operation, None, _NEVER, incident.id)
+        return Ticket(
+            f"{workspace}/{operation}", operation, None, _NEVER, incident.id, "", part.sources
+        )
     name = f"{workspace}/{grant.grant}"
-    return Ticket(name, grant.operation, grant.principal, grant.expires_at, incident.id)
+    return Ticket(
+        name,
+        grant.operation,
+        grant.principal,
+        grant.expires_at,
+        incident.id,
+        f"{workspace}/{grant.scope}",
+        part.sources,
+    )
 
 
 def _ticket(incident: Incident, start: RepairStarted) -> Ticket:
     grant = by_id(incident.store, start.grant, GrantIssued) if start.grant else None
-    return ticket_of(incident, grant, start.operation)
+    return ticket_of(incident, grant, start.operation, start.part)
 
 
 def start(
@@ -168,6 +179,8 @@ def settle(incident: Incident, targets: Targets) -> dict[str, str]:
     Returns why, for each database that could not be asked.
     """
     failures = {}
+    for grant in incident.all(GrantIssued):
+        _take_up_direct_runs(incident, targets, grant)
     for started, end in incident.attempts():
         if end is None and started.part.rows:
             try:
@@ -182,3 +195,16 @@ def settle(incident: Incident, targets: Targets) -> dict[str, str]:
             else:
                 finish(incident, started, "not_run", detail="the database has no receipt")
     return failures
+
+
+def _take_up_direct_runs(incident: Incident, targets: Targets, grant: GrantIssued) -> None:
+    """A worker may have called PostgreSQL itself. Start an attempt, for its receipt to finish."""
+    tried = {a.start.part for a in incident.attempts() if a.is_done or a.is_unknown}
+    for part in incident.parts(grant):
+        if is_postgres(part.target) and part not in tried:
+            with suppress(NotRunError, RefusedError):  # taking in its journal reports that
+                if targets[part.target].completion(
+                    ticket_of(incident, grant, grant.operation, part)
+                ):
+                    undo = open_undo(incident, incident.session, grant.principal)
+                    start(incident, undo, part, grant.operation, grant.grant)

@@ -7,7 +7,6 @@ from ambervault.core.errors import AmberError, RefusedError, UsageError
 from ambervault.core.limits import Limits
 from ambervault.core.recovery import Part
 from ambervault.core.recovery_events import EffectRecorded, GrantIssued, RepairStarted
-from ambervault.databases.target import is_postgres
 from ambervault.govern.undo import Undo
 from ambervault.recovery import attempts, grants, http
 from ambervault.recovery.budgets import Budget
@@ -47,6 +46,7 @@ class Execution:
         for part in pending:
             self._require_live()
             grants.require_unfrozen(self._incident, grant.scope)
+            grants.require_current(self._incident, grant.plan, part)
             unknown = [a for a in self._incident.attempts() if a.is_unknown and a.start.grant]
             # A database answers a retry with its receipt. Nothing else may follow an unknown.
             mine = [a.start for a in unknown if part.rows and self._is_mine(a, part)]
@@ -177,14 +177,6 @@ class Execution:
         incident, grant = self._incident, self._grant
         self._settle_files()
         attempts.settle(incident, self._targets)
-        for part in self._pending():  # a worker may have called the database itself
-            ticket = attempts.ticket_of(incident, grant, grant.operation)
-            if is_postgres(part.target) and (
-                found := self._targets[part.target].completion(ticket)
-            ):
-                budget, self._budget = self._budget, None
-                attempts.completed(incident, self._start(part), found)
-                self._budget = budget
         own = incident.attempts(grant.operation)
         unknown = [a.start for a in own if a.is_unknown and a.start.part.kind == "effect"]
         if finding and not unknown:

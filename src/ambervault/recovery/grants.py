@@ -17,7 +17,7 @@ from ambervault.core.recovery_events import (
 from ambervault.core.undo_request import UndoRequest
 from ambervault.govern.undo import Undo
 from ambervault.recovery.attempts import ticket_of
-from ambervault.recovery.incident import Incident, filed
+from ambervault.recovery.incident import Incident
 from ambervault.recovery.planning import Planner, digest_of
 from ambervault.recovery.targets import Targets
 from ambervault.store import listings
@@ -32,7 +32,7 @@ def propose(
 ) -> int:
     """Record a plan, and return its event's number. It changes nothing else."""
     store = incident.store
-    planner = Planner(incident, targets, limits, request, preview=True)
+    planner = Planner(incident, targets, limits, request, preview=True, for_grant=True)
     files = Undo(store, limits, request, by, running_too=True, without=planner.by_rows).plan()
     parts = planner.parts
     if files.changes:
@@ -63,13 +63,22 @@ def propose(
 
 def require_unfrozen(incident: Incident, scope: str) -> None:
     """Freezing a session freezes `sessions/ID`, and so leaves its recovery a way of its own."""
-    frozen = {e.scope: e.frozen for e in filed(incident.store, WORKSPACE, ScopeChanged)}
+    frozen = {e.scope: e.frozen for e in incident.store.filed(WORKSPACE, ScopeChanged)}
     if incident.store.history.session(incident.id).state == "frozen":
         frozen[f"sessions/{incident.id}"] = True
     for outer in (outer for outer, is_frozen in frozen.items() if is_frozen):
         if is_within_scope(scope, outer):
             hint = f"A person can lift that with `amber recovery unfreeze {outer}`."
             raise RefusedError("scope_frozen", f"The scope {outer} is frozen.", hint)
+
+
+def require_current(incident: Incident, plan: str, part: Part) -> None:
+    """An insert has no precondition but absence, which does not show that it was never made."""
+    for start, end in incident.attempts():
+        overlaps = start.part.target == part.target and set(start.part.sources) & set(part.sources)
+        if overlaps and end and end.repaired and end.seq > int(plan[1:]):
+            message = f"{part.target} has been repaired since plan {plan} was made."
+            raise RefusedError("stale_plan", message, "Make a new plan.")
 
 
 def require_room(incident: Incident, points: int, ceiling: int | None) -> int:
@@ -103,7 +112,7 @@ def approve(
         check_name(kind, name)
     if not 1 <= ttl <= MAX_TTL:
         raise UsageError("bad_ttl", f"A grant cannot last {ttl} seconds.", f"Give 1 to {MAX_TTL}.")
-    if filed(store, f"operation/{operation}", GrantIssued):
+    if store.filed(f"operation/{operation}", GrantIssued):
         message = f"Operation {operation} belongs to another grant."
         raise RefusedError("operation_reused", message, "Give a new one, or none.")
     parts = listings.load_list(store.objects, plan.parts, Part)
@@ -114,6 +123,9 @@ def approve(
     threshold = store.index.position.policy.recovery.threshold
     done = {a.start.part for a in incident.attempts() if a.is_done}
     points = sum(part.points for part in parts if part not in done)
+    for part in parts:
+        if part not in done:
+            require_current(incident, f"r{plan.seq}", part)
     total = require_room(incident, points, None if escalate else threshold)
     grant = GrantIssued(
         session=incident.id,
@@ -131,7 +143,7 @@ def approve(
     try:
         for part in parts:
             if part.rows and part.repairs and part not in done:
-                ticket = ticket_of(incident, grant, operation)
+                ticket = ticket_of(incident, grant, operation, part)
                 targets[part.target].grant(ticket, StoredRows(store.objects, part.rows))
     except BaseException:
         store.append(GrantRevoked(session=incident.id, grant=grant.grant, by=by))
@@ -152,4 +164,4 @@ def revoke(incident: Incident, targets: Targets, grant: GrantIssued, by: str) ->
         incident.store.append(GrantRevoked(session=incident.id, grant=grant.grant, by=by))
     for part in incident.parts(grant):
         if part.rows:
-            targets[part.target].revoke(ticket_of(incident, grant, grant.operation))
+            targets[part.target].revoke(ticket_of(incident, grant, grant.operation, part))

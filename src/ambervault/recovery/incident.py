@@ -1,7 +1,6 @@
 """All that the ledger says of the recovery from one agent's session."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from ambervault.core import recovery_events as events
@@ -41,7 +40,7 @@ class Incident:
         self.id = session.id
 
     def all(self, kind: type[Kind]) -> list[Kind]:
-        return filed(self.store, self.id, kind)
+        return self.store.filed(self.id, kind)
 
     def attempts(self, operation: str | None = None) -> list[Attempt]:
         ends = {end.attempt: end for end in self.all(RepairFinished)}
@@ -66,18 +65,6 @@ class Incident:
     def conflicts(self, end: RepairFinished) -> dict[int, str]:
         found = listings.load_list(self.store.objects, end.conflicts, Conflict)
         return {conflict.group: conflict.reason for conflict in found}
-
-    def family(self) -> Iterator[SessionInfo]:
-        """Yield the session, its undos, their redos, and so on."""
-        pending = [self.session]
-        while pending:
-            yield (session := pending.pop())
-            pending += self.store.history.taking_back(session.id)
-
-
-def filed(store: Store, topic: str, kind: type[Kind]) -> list[Kind]:
-    places = store.index.journal.filed(topic, str(kind.__struct_config__.tag))
-    return [event for event in store.events_at(places) if isinstance(event, kind)]
 
 
 _NOUNS: dict[type, tuple[str, str]] = {

@@ -39,11 +39,12 @@ class Planner:
         request: UndoRequest,
         *,
         preview: bool,
+        for_grant: bool = False,
     ) -> None:
         self._incident, self._targets, self._request = incident, targets, request
         self._store = store = incident.store
         self._points = store.index.position.policy.recovery.points
-        self._preview = preview
+        self._preview, self._for_grant = preview, for_grant
         self._session = lookup.find_session(store.history, request.session)
         self.parts: list[Part] = []
         self.by_rows: list[str] = []
@@ -114,7 +115,8 @@ class Planner:
         if not all(same(change.after, after) for change, after in zip(own, afters, strict=True)):
             return not isinstance(state, Database)
         has_versions = any(table.version is not None for table in worktable.tables)
-        in_use = bool(native.sidecars_of(path) and worktable.tables)
+        # A grant is run later, when any write at all would make a whole restore stale.
+        in_use = bool((self._for_grant or native.sidecars_of(path)) and worktable.tables)
         return target in self._rows.unreadable or not (has_versions or in_use)
 
     def _add_part(self, target: str, worktable: Worktable, sources: tuple[int, ...]) -> None:

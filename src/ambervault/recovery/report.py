@@ -5,16 +5,18 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ambervault.core.errors import AmberError, IntegrityError
+from ambervault.core.paths import ROOT
 from ambervault.core.recovery import Part, RowConflict
 from ambervault.core.recovery_events import (
     ConflictsAccepted,
     EffectRecorded,
     GrantIssued,
     RecoveryProposed,
+    RowsRecorded,
 )
 from ambervault.core.redaction import Redactor
 from ambervault.core.results import PathResult, Status
-from ambervault.core.states import Record, same
+from ambervault.core.states import Database, Record, same
 from ambervault.govern.present import Present
 from ambervault.recovery import showing
 from ambervault.recovery.incident import Attempt, Incident, by_id
@@ -95,7 +97,7 @@ class RecoveryReport(Record, frozen=True, kw_only=True, omit_defaults=False):
     """Those that are open."""
     unknown: list[PartReceipt]
     pending: list[str]
-    """The targets of the newest plan that have not been repaired, and effects that it lacks."""
+    """The targets of the newest plan that have not been repaired, and those that no plan covers."""
     irreversible: list[PathResult]
     out_of_reach: list[PathResult]
     untracked: list[PathResult]
@@ -227,6 +229,11 @@ class Reporter:
         pending = {part.target for part in newest if part.repairs and part not in done}
         settled = {part.target for part in done}
         pending |= {name for name, e in effects.items() if e.compensation and name not in settled}
+        pending |= (
+            self._unplanned({seq for part in (*done, *newest) for seq in part.sources})
+            if done
+            else set()
+        )
         receipts = [self._part(p, a, self._holding(a, targets)) for p, a in done.items()]
         report = RecoveryReport(
             status="nothing",
@@ -251,6 +258,16 @@ class Reporter:
             conflicts or pending or report.unknown or report.irreversible or report.out_of_reach
         )
         return replace(report, status="partial" if is_open else "complete" if done else "nothing")
+
+    def _unplanned(self, covered: set[int]) -> set[str]:
+        """Return the targets with changes that no plan has dealt with, such as another step's."""
+        incident, history = self._incident, self._store.history
+        found = {e.database for e in incident.all(RowsRecorded) if e.rows and e.seq not in covered}
+        for recorded in history.changes(history.steps(incident.id), background=True):
+            is_covered = recorded.seq in covered and isinstance(recorded.change.before, Database)
+            if recorded.change.is_shown and not (recorded.reversed or is_covered):
+                found.add(ROOT)
+        return found
 
     def _holding(self, attempt: Attempt, targets: Targets) -> int | None:
         part, history = attempt.start.part, self._store.history

@@ -60,7 +60,7 @@ class IncidentRows:
         self.whole_only: set[str] = set()
         """Databases that the chosen steps also made, removed, or changed the mode of."""
         self.unreadable: dict[str, dict[str, str]] = {}
-        for member in incident.family():
+        for member in history.family(incident.session):
             own = steps if member.id == session.id and request.include_ungated else None
             for recorded in history.changes(history.steps(member.id), background=True):
                 self._add_snapshots(recorded, member)

@@ -23,6 +23,14 @@ class RowDiff(Record, frozen=True, kw_only=True, omit_defaults=False):
     before: dict[str, str] | None
     after: dict[str, str] | None
 
+    def cells(self) -> Iterator[tuple[str, str, str, str, str]]:
+        """Yield a table's lines: a sign and the key on the first, and a column on each."""
+        before, after = self.before or {}, self.after or {}
+        first = "~" if before and after else "-" if before else "+", self.key
+        for number, column in enumerate(before or after):
+            sign, key = ("", "") if number else first
+            yield sign, key, column, before.get(column, ""), after.get(column, "")
+
 
 def literal(column: str, value: Value, redactor: Redactor | None) -> str:
     if value is None:

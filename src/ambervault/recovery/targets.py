@@ -15,7 +15,7 @@ from ambervault.core.rows import RowChange
 from ambervault.core.states import Database, Stored
 from ambervault.databases.sqlite import SqliteTarget
 from ambervault.databases.target import Target, is_postgres
-from ambervault.recovery.incident import Incident, filed
+from ambervault.recovery.incident import Incident
 from ambervault.store.rowsets import store_rows
 from ambervault.store.store import Store
 
@@ -28,7 +28,7 @@ class Reach(NamedTuple):
 
 
 def tracked(store: Store) -> dict[str, DatabaseTracked]:
-    latest = {event.database: event for event in filed(store, WORKSPACE, DatabaseTracked)}
+    latest = {event.database: event for event in store.filed(WORKSPACE, DatabaseTracked)}
     return {name: event for name, event in latest.items() if event.connection}
 
 
@@ -61,6 +61,14 @@ class Targets:
                 if address_of(db, self._url).database == name:
                     return self._url
         return known[name].connection or ""
+
+    def freeze(self, scope: str, frozen: bool) -> None:
+        """A worker can call a PostgreSQL database without us."""
+        for name in tracked(self._store):
+            from ambervault.databases.postgres import PostgresTarget
+
+            target = PostgresTarget(self._connection(name), as_principal=False)
+            target.freeze(f"{self._store.layout.workspace}/{scope}", frozen)
 
     def take_in(self, incident: Incident) -> Reach:
         """Record what each tracked database has journalled for a session since the last time."""
@@ -102,14 +110,20 @@ class Targets:
             for step, entries in groupby(journal, step_of):
                 roles: set[str] = set()
 
-                def noted(entry: Entry, roles: set[str] = roles) -> RowChange:
+                def seen(entry: Entry, roles: set[str] = roles) -> RowChange:
                     roles.add(entry.role)
                     return entry.change
 
                 recorded.append(
-                    (step, store_rows(store, journal.tables, map(noted, entries)), roles)
+                    (step, store_rows(store, journal.tables, map(seen, entries)), roles)
                 )
-        if journal.lost:
+        # An alteration is put down to the newest session, so that tracking again cannot hide it.
+        is_newest = next(store.history.latest("agent"), incident.session).id == incident.id
+        noted = {
+            t for event in incident.all(RowsRecorded) if event.database == name for t in event.lost
+        }
+        lost = {*journal.lost, *(journal.altered if is_newest else ())} - noted
+        if lost:
             recorded.append((BACKGROUND, None, set()))
         store.append(
             *(
@@ -120,7 +134,7 @@ class Targets:
                     rows=rows,
                     roles=tuple(sorted(roles)),
                     watermark=journal.watermark,
-                    lost=() if rows else tuple(sorted(journal.lost)),
+                    lost=() if rows else tuple(sorted(lost)),
                 )
                 for step, rows, roles in recorded
             )

@@ -148,6 +148,12 @@ class History:
         """Return a session's undos, or an undo's redos."""
         return list(self._sessions("WHERE target = ?", session))
 
+    def family(self, session: SessionInfo) -> Iterator[SessionInfo]:
+        """Yield a session, its undos, their redos, and so on."""
+        yield session
+        for undo in self.taking_back(session.id):
+            yield from self.family(undo)
+
     def add_turn(self, session: str, turn: int, seq: int, prompt: str) -> None:
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?)", (session, turn, prompt))
         self.put_session(msgspec.structs.replace(self.session(session), turns=turn, turn_seq=seq))
@@ -309,13 +315,19 @@ class History:
             (last.end_seq or _STILL_OPEN) if ungated else 0,
         )
 
+    def ungated_after(self, seq: int, wanted: Iterable[str]) -> Iterator[RecordedChange]:
+        clause = "path IN (SELECT value FROM json_each(?)) AND seq > ? AND attribution = 'ungated'"
+        return self._recorded(clause, _encode(list(wanted)).decode(), seq)
+
     def has_databases(self, session: str) -> bool:
         """Say whether a session has changed a SQLite database that was there before."""
         query = "SELECT 1 FROM claims JOIN changed_databases USING (seq) WHERE session = ? LIMIT 1"
         return self._db.execute(query, (session,)).fetchone() is not None
 
-    def changes_to(self, path: str) -> Iterator[RecordedChange]:
+    def changes_to(self, path: str, *, below: bool = True) -> Iterator[RecordedChange]:
         """Yield the changes to a path, and to everything below it."""
+        if not below:
+            return self._recorded("path = ?", path)
         if path == paths.ROOT:
             return self._recorded("1")
         return self._recorded("path = ?1 OR path > ?1 || '/' AND path < ?1 || '0'", path)

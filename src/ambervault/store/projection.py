@@ -128,6 +128,8 @@ class Projection:
                         expected=event.state,
                     )
                 )
+            case events.AmberArchived(kind="quarantine_ungated", session=str(session)):
+                self._index.journal.file(event.seq, session, "quarantine")
             case events.BypassDetected():
                 leases.update(event.lease, flagged=(event.actual_sha256, event.ctime_ns))
             case events.LeaseReleased():

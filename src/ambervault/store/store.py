@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,6 +20,8 @@ from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Batch, Objects
 from ambervault.store.projection import Projection
 from ambervault.store.tree import Entry, Stamp, Tree
+
+Kind = TypeVar("Kind", bound=AnyEvent)
 
 
 class Watch(Protocol):
@@ -107,6 +109,11 @@ class Store:
     def events(self, session: str | None, after: int, limit: int) -> list[AnyEvent]:
         """Return the next events, or the next that concern a session."""
         return self.events_at(self.index.journal.places(session, after, limit))
+
+    def filed(self, topic: str, kind: type[Kind]) -> list[Kind]:
+        """Return the recovery events of one kind on a topic."""
+        places = self.index.journal.filed(topic, str(kind.__struct_config__.tag))
+        return [event for event in self.events_at(places) if isinstance(event, kind)]
 
     def events_at(self, places: Iterable[tuple[int, int]]) -> list[AnyEvent]:
         found: list[AnyEvent] = []

@@ -88,7 +88,21 @@ class Audit:
 
         with self._lock() as locked:
             locked.catch_up_with_open_steps()
-            return build_report(locked.store, locked.session(session))
+            info = locked.session(session)
+            return build_report(locked.store, info, has_recovery=locked.has_rows_or_effects(info))
+
+    def waiting_plans(self, session: str = "last") -> dict[str, str]:
+        """Return the reason for each recovery plan that has had no grant, by its id."""
+        from ambervault.evidence.report import waiting_plans
+
+        with self._lock() as locked:
+            return waiting_plans(locked.store, locked.session(session).id)
+
+    def catch_up(self) -> str:
+        """Record what running steps have done so far, and return the cursor after that."""
+        with self._lock() as locked:
+            locked.catch_up_with_open_steps()
+        return self.cursor()
 
     def review(self, session: str = "last") -> Review:
         from ambervault.evidence.report import review

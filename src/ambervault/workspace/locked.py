@@ -14,7 +14,7 @@ from ambervault.core.changes import StepId
 from ambervault.core.errors import IntegrityError, RefusedError, UsageError
 from ambervault.core.events import RequestRefused, ToolUse
 from ambervault.core.protection import SCAN_ONLY, Protection
-from ambervault.core.undo_request import UndoRequest
+from ambervault.core.undo_request import StepNumber, UndoRequest
 from ambervault.govern import decisions
 from ambervault.govern.authority import Caller
 from ambervault.govern.decisions import Mandate, PolicyError
@@ -26,6 +26,7 @@ from ambervault.system.locks import Beacon
 from ambervault.workspace.settings import Settings
 
 if TYPE_CHECKING:
+    from ambervault.evidence.inspection import Inspection
     from ambervault.govern.undo import Undo
     from ambervault.recovery.undoing import UndoWithRows
 
@@ -128,6 +129,16 @@ class LockedWorkspace:
         if not self.store.damage:
             catch_up = advance if identity.is_busy(self.store) else catch_up_with_gates
             catch_up(self.store, self.settings.limits)
+
+    def inspect(
+        self, session: str, step: StepNumber | None, turn: StepNumber | None
+    ) -> "Inspection":
+        from ambervault.evidence.inspection import Inspection
+
+        self.catch_up_with_open_steps()
+        steps = lookup.find_steps(self.store.history, self.session(session), step, turn=turn)
+        whole = step is None and turn is None
+        return Inspection(self.store, steps, self.scrubber.redactor, background=whole)
 
     def has_rows_or_effects(self, session: SessionInfo) -> bool:
         """Say whether taking a session back may involve more than files. It loads nothing."""

@@ -67,17 +67,6 @@ class Approver:
             incident = Incident(locked.store, locked.session(event.session or ""))
             return _reporter(locked, incident).plan(event)
 
-    def waiting(self, session: str = "last") -> RecoveryPlan | None:
-        """Return a session's newest plan, if it repairs something and has had no grant."""
-        with self._access.lock() as locked:
-            incident = Incident(locked.store, locked.session(session))
-            granted = {grant.plan for grant in incident.all(GrantIssued)}
-            for event in incident.all(RecoveryProposed)[-1:]:
-                plan = _reporter(locked, incident).plan(event)
-                if plan.plan not in granted and any(part.repairs for part in plan.parts):
-                    return plan
-        return None
-
     def approve(
         self,
         plan: str,
@@ -144,6 +133,7 @@ class Approver:
                 scope=scope.strip("/"), frozen=frozen, by=locked.caller.name
             )
             locked.store.append(event)
+            Targets(locked.store, self._url).freeze(event.scope, frozen)
 
     def record(self, session: str, database: StrPath, operations: Iterable[RowOperation]) -> None:
         """Record what the host did to a SQLite database for a session. The host is trusted."""

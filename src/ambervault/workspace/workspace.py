@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
 from ambervault.core.events import Sealed, WorkspaceBound
+from ambervault.core.paths import to_bytes
+from ambervault.core.states import Unknown
 from ambervault.core.undo_request import StepNumber, UndoRequest
 from ambervault.govern.decisions import PolicyError
 from ambervault.store import lookup
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from ambervault.capture.reader import Progress
     from ambervault.core.changes import RecordedChange
     from ambervault.evidence.diffs import FileDiff
+    from ambervault.evidence.inspection import Inspection, ThreeWay
     from ambervault.evidence.provenance import Revision
     from ambervault.evidence.verify import Verification
     from ambervault.govern.rescue import Rescued
@@ -162,6 +165,10 @@ class Workspace:
                 if any(locked.store.history.changes_to(outside)):
                     return outside
             raise
+
+    def absolute(self, spelled: str) -> bytes:
+        """Return the real path of one that is spelled as the record does."""
+        return os.path.normpath(os.path.join(self._access.root, to_bytes(spelled)))
 
     # Recording
 
@@ -338,13 +345,13 @@ class Workspace:
             found = history.changes(steps, background=step is None and turn is None)
             return [recorded for recorded in found if recorded.change.is_shown]
 
-    def history(self, path: StrPath) -> list[Revision]:
+    def history(self, path: StrPath, *, below: bool = True) -> list[Revision]:
         """Return every change to a path or below it, oldest first, whoever made it."""
         from ambervault.evidence.provenance import revisions
 
         spelled = self.relative(path)
         with self.lock() as locked:
-            return list(revisions(locked.store.history, spelled))
+            return list(revisions(locked.store.history, spelled, below=below))
 
     def diff(
         self,
@@ -367,6 +374,37 @@ class Workspace:
         with self.lock() as locked:
             redactor = None if reveal else locked.scrubber.redactor
         return Differ(Contents(self._objects.read), redactor).diffs(changes, only)
+
+    def inspect(
+        self,
+        session: str = "last",
+        *,
+        step: StepNumber | None = None,
+        turn: StepNumber | None = None,
+    ) -> Inspection:
+        """Return a session's paths at once, and their edits, each with its maker, on demand."""
+        with self.lock() as locked:
+            return locked.inspect(session, step, turn)
+
+    def three_ways(
+        self,
+        session: str,
+        paths: Collection[str],
+        *,
+        step: StepNumber | None = None,
+        turn: StepNumber | None = None,
+    ) -> dict[str, ThreeWay]:
+        """Set each path, spelled as in a plan, before and after a session beside what it is now."""
+        from ambervault.govern.present import Present
+
+        if not paths:
+            return {}
+        with self.lock() as locked:
+            inspection, known = locked.inspect(session, step, turn), locked.store.tree.state
+            own = {summary.path for summary in inspection.paths}.intersection(paths)
+            present = Present(locked.store, {p for p in own if isinstance(known(p), Unknown)})
+            views = {path: inspection.three_way(path, present.state(path)) for path in own}
+        return {path: view for path, view in views.items() if view}
 
     def row_diff(
         self,

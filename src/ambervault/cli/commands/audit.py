@@ -1,9 +1,9 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from ambervault.cli.context import Context
-from ambervault.cli.output import plural
 from ambervault.cli.reports import print_item, print_summary
 from ambervault.core.errors import UsageError
+from ambervault.core.words import plural
 
 
 def configure(parser: ArgumentParser) -> None:

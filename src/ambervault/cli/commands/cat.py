@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from ambervault.cli.arguments import count
 from ambervault.cli.context import Context
-from ambervault.cli.output import Output, printable
+from ambervault.cli.output import Output
+from ambervault.core.words import printable
 
 
 def configure(parser: ArgumentParser) -> None:

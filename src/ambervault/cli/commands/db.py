@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.arguments import Actions
 from ambervault.cli.context import Context
-from ambervault.cli.output import plural
+from ambervault.core.words import plural
 
 
 def configure(parser: ArgumentParser) -> None:

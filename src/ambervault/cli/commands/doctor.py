@@ -7,9 +7,10 @@ from ambervault.agents.clients import ADAPTERS
 from ambervault.agents.codex_trust import untrusted_hooks
 from ambervault.cli.commands.hooks import CODEX_TRUST
 from ambervault.cli.context import Context
-from ambervault.cli.output import Cell, plural, size
+from ambervault.cli.output import Cell
 from ambervault.core.errors import AmberError
 from ambervault.core.states import Record
+from ambervault.core.words import plural, size
 from ambervault.environment import default_settings
 from ambervault.gate import support
 from ambervault.recorder.client import RecorderClient

@@ -6,10 +6,10 @@ from msgspec import to_builtins
 
 from ambervault.cli.arguments import Actions, count
 from ambervault.cli.context import PARTIAL, Context
-from ambervault.cli.output import local_time, shorten, size
 from ambervault.core.errors import AmberError, RefusedError, UsageError
 from ambervault.core.leases import digest_of
 from ambervault.core.limits import Limits
+from ambervault.core.words import local_time, shorten, size
 from ambervault.environment import default_settings
 from ambervault.govern.writes import Written
 from ambervault.recorder.client import RecorderClient

@@ -3,9 +3,8 @@ from itertools import groupby
 
 from ambervault.cli.arguments import add_session
 from ambervault.cli.context import Context
-from ambervault.cli.output import local_time, shorten
 from ambervault.cli.reports import print_session, refusal_row, step_row
-from ambervault.cli.states import describe
+from ambervault.core.words import describe, local_time, shorten
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -3,10 +3,11 @@ from argparse import ArgumentParser, Namespace
 from ambervault.cli.arguments import Actions, add_confirmation, add_session, count
 from ambervault.cli.context import REFUSED, Context
 from ambervault.cli.diffs import DiffPrinter, documents
-from ambervault.cli.output import Output, plural
+from ambervault.cli.output import Output
 from ambervault.cli.reports import patch_row, patch_status
 from ambervault.core.errors import UsageError
 from ambervault.core.limits import MAX_TEXT_BYTES
+from ambervault.core.words import plural
 from ambervault.store.patches import Patch
 from ambervault.workspace.session import CHECK_SECONDS
 

@@ -4,9 +4,10 @@ from typing import get_args
 
 from ambervault.cli.arguments import Actions
 from ambervault.cli.context import Context
-from ambervault.cli.output import Cell, local_time, plural
+from ambervault.cli.output import Cell
 from ambervault.core.policy import Policy, Profile
 from ambervault.core.policy_file import MAX_BYTES, format_policy
+from ambervault.core.words import local_time, plural
 from ambervault.workspace.locate import NotRecordedError
 
 

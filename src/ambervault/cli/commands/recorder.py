@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.context import Context
-from ambervault.cli.output import plural
+from ambervault.core.words import plural
 from ambervault.recorder.client import RecorderClient
 
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 from ambervault.cli.context import Context
 from ambervault.cli.launching import keep_recorder, prepare_launch
-from ambervault.cli.output import plural
 from ambervault.cli.progress import ProgressBar
 from ambervault.core import paths
 from ambervault.core.errors import AmberError, UsageError
+from ambervault.core.words import plural
 from ambervault.evidence.files import summarise_files
 from ambervault.system import process, terminal
 from ambervault.workspace.access import system_errors

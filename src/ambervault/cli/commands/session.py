@@ -3,9 +3,9 @@ from collections.abc import Callable
 
 from ambervault.cli.arguments import Actions, add_session
 from ambervault.cli.context import Context
-from ambervault.cli.output import shorten
 from ambervault.cli.progress import ProgressBar
 from ambervault.cli.reports import print_review
+from ambervault.core.words import shorten
 from ambervault.workspace.governance import Governance, RunningProcess
 
 

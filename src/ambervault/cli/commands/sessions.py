@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.arguments import count
 from ambervault.cli.context import Context
-from ambervault.cli.output import Cell, local_time, shorten
+from ambervault.cli.output import Cell
+from ambervault.core.words import local_time, shorten
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -2,8 +2,9 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from ambervault.cli.context import Context
-from ambervault.cli.output import Cell, local_time, plural, shorten, size
+from ambervault.cli.output import Cell
 from ambervault.core import paths
+from ambervault.core.words import local_time, plural, shorten, size
 from ambervault.gate import support
 from ambervault.workspace.locate import NotRecordedError
 

@@ -3,8 +3,8 @@ from argparse import ArgumentParser, Namespace
 from ambervault.cli import undoing
 from ambervault.cli.arguments import add_session, add_steps
 from ambervault.cli.context import Context
-from ambervault.cli.output import shorten
 from ambervault.core.errors import RefusedError
+from ambervault.core.words import shorten
 from ambervault.store.history import SessionInfo
 
 

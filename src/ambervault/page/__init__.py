@@ -1,0 +1,1 @@
+"""The incident report: one HTML page. It uses the public API alone."""

@@ -1,0 +1,1 @@
+"""The review workbench. It uses the public API alone."""
