@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
 
-.PHONY: demo test lint package clients bench
+.PHONY: demo test lint package clients minio bench
 
 demo: $(VENV)/installed
 	$(BIN)/amber demo
@@ -25,6 +25,10 @@ package: $(VENV)/installed-dev
 # Installs copies of the real agent clients, which `make test` then drives with no network.
 clients:
 	npm install --silent --prefix .clients $(CLIENTS)
+
+# Installs MinIO from conda-forge, which the tests of the S3 mirror start on loopback.
+minio:
+	test -x .minio/bin/minio || micromamba create -qy -p $(CURDIR)/.minio -c conda-forge minio-server
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)

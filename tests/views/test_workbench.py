@@ -46,7 +46,7 @@ def test_review_undo_a_stale_preview_and_redo(incident):
         await press("j", "hunk 1", "    2       - line 2", "    2 + agent")
         await press("shift+tab u", "PARTIAL", "before │ line 2", "session │ agent", "now │ person")
         incident.write({"a": numbered(line2="agent", line25="late")})
-        await press("y", "The workspace changed", "merge")
+        await press("y", "The workspace changed", "1 to merge")
         assert not (incident / ".env").exists()
         await press("y", "PARTIAL undo", "undone")
         assert incident.read("a") == numbered(line25="late")

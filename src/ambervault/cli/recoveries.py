@@ -82,7 +82,7 @@ def print_report(output: Output, report: RecoveryReport) -> None:
         for part in report.receipts
     ]
     section(output, "Receipts", receipts)
-    section(output, "Not yet repaired", [[target] for target in report.pending])
+    section(output, "Not yet repaired", [["files" if t == "." else t] for t in report.pending])
     section(output, "Unknown", [_receipt_row(part) for part in report.unknown])
     section(output, "Irreversible", _reasons(report.irreversible))
     section(output, "Out of reach", _reasons(report.out_of_reach + report.untracked))

@@ -58,7 +58,7 @@ class Edit(Record, frozen=True, kw_only=True, omit_defaults=False):
             facts.append(f"{decision.decision}: {decision.effect} ({decision.rule}){approval}")
         if check := self.check:
             facts.append(f"check {'passed' if check.passed else 'FAILED'}: {check.command}")
-        return [" or ".join(who) or "Someone else (ungated)", *facts]
+        return [" or ".join(who) or "Someone else", *facts]
 
 
 class ThreeWay(NamedTuple):

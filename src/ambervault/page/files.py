@@ -70,7 +70,7 @@ class Files:
         rows = list(islice(_rows(diff), _LINES))
         self._lines_left -= len(rows)
         left = sum(len(hunk.lines) + 1 for hunk in diff.hunks) - len(rows)
-        return tag("table.diff", tag("tbody", rows)), more(left, "line", "amber diff")
+        return tag("div", tag("table.diff", tag("tbody", rows))), more(left, "line", "amber diff")
 
 
 def _rows(diff: FileDiff) -> Iterator[Markup]:

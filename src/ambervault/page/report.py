@@ -124,6 +124,7 @@ def _open_conflicts(report: Report, recovery: RecoveryReport | None) -> Iterator
         yield from (
             (tag("span.badge.warn", "pending"), name, "not yet repaired")
             for name in recovery.pending
+            if name != "."
         )
         beyond = [*recovery.irreversible, *recovery.out_of_reach]
         named = {result.path for result in beyond} | set(recovery.pending)

@@ -100,7 +100,7 @@ class UndoWithRows:
             return PathResult(part.target, "restored", count), []
         repairs = StoredRows(self._incident.store.objects, part.rows)
         conflicts = list(showing.conflicts(part.target, repairs, found, self._redactor))
-        reason = f"{count} repaired, and {len(conflicts):,} left as they are"
+        reason = f"{len(conflicts):,} of its changed rows stay as they are; {repaired:,} go back"
         return PathResult(part.target, "conflict", reason), conflicts
 
 

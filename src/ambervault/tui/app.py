@@ -62,7 +62,7 @@ class Review(Screen[None]):
         yield Horizontal(self.scopes, self.files, id="lists")
         yield self.diff
         yield self.note
-        yield Footer(compact=True)
+        yield Footer()
 
     def on_mount(self) -> None:
         self._reload()

@@ -58,7 +58,7 @@ class Contents:
             _STATUS[summary.status],
             (f" {self._counts.get(summary.path, ''):>9} ", "dim"),
             (flag, "reverse red" if summary.is_quarantined else "reverse yellow"),
-            ("undone" * summary.is_undone, "magenta"),
+            (" " * bool(flag and summary.is_undone) + "undone" * summary.is_undone, "cyan"),
             " " * bool(flag or summary.is_undone),
             lines.plain(summary.path),
         )

@@ -40,7 +40,8 @@ def plain(text: str, style: str = "") -> Text:
 def _highlighter(path: str) -> "Syntax":
     from rich.syntax import Syntax
 
-    return Syntax("", Syntax.guess_lexer(path), theme="ansi_dark")
+    lexer = Syntax("", Syntax.guess_lexer(path)).lexer  # a name would be looked up for each line
+    return Syntax("", lexer or "text", theme="ansi_dark")
 
 
 @lru_cache(maxsize=1024)
@@ -114,8 +115,7 @@ def of_result(result: PathResult) -> Iterator[Text]:
 
 
 def of_row_conflict(conflict: RowConflict) -> Text:
-    where = f" {conflict.target} {conflict.table} ({conflict.key}): {conflict.reason}"
-    return Text.assemble(("conflict ", "bold red"), plain(where))
+    return plain(f"          {conflict.table} ({conflict.key}): {conflict.reason}", "red")
 
 
 def of_three_way(view: ThreeWay) -> Iterator[Text]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -101,5 +102,7 @@ class Pane(ScrollView, can_focus=True):
         if is_current and self.has_focus:
             text, style = Text(text.plain), style + Style(reverse=True, bold=True)
         strip = Strip(text.render(self.app.console)).crop(self._shift, self._shift + width)
+        if cell_len(text.plain.rstrip()) > (end := self._shift + width - self._has_cursor):
+            strip = Strip.join([strip.crop(0, end - self._shift - 1), Strip([Segment("…")])])
         margin = Strip([Segment(">" if is_current else " ")] * self._has_cursor)
         return Strip.join([margin, strip]).adjust_cell_length(width).apply_style(style)

@@ -16,6 +16,7 @@ from ambervault.tui.lines import Line
 from ambervault.tui.pane import Pane
 
 _THREE_WAYS = 50
+_PLANNED = {"restored": "to restore", "merged": "to merge", "removed": "to remove"}
 
 
 class Preview(NamedTuple):
@@ -28,8 +29,11 @@ class Preview(NamedTuple):
 
 
 def _tally(plan: UndoPlan | UndoResult) -> str:
+    names = _PLANNED if isinstance(plan, UndoPlan) else {}
     counts = Counter(result.result for result in plan.paths)
-    return ", ".join(f"{count:,} {result}" for result, count in counts.items())
+    return ", ".join(f"{n:,} {names.get(kind, kind)}" for kind, n in counts.items()).replace(
+        " conflict", " in conflict"
+    )
 
 
 def of_undo(workspace: Workspace, plan: UndoPlan, verb: str, what: str) -> Preview:
@@ -128,7 +132,7 @@ class PreviewScreen(Screen[str | None]):
         yield Pane("Preview", id="preview", has_cursor=False)
         if self._preview.principal is not None:
             yield Input(self._preview.principal, compact=True)
-        yield Footer(compact=True)
+        yield Footer()
 
     def on_mount(self) -> None:
         found = self._preview.lines

@@ -37,16 +37,18 @@ class Entry(NamedTuple):
 
 def outline(workspace: Workspace, expanded: Container[str]) -> list[Entry]:
     running = {step.session for step in workspace.status().running}
-    entries = []
-    for session in workspace.sessions(SESSIONS):
+    sessions, entries = workspace.sessions(SESSIONS), []
+    titles: dict[str | None, str] = {session.id: session.title for session in sessions}
+    for session in sessions:
+        is_agent, of = session.kind == "agent", titles.get(session.target, session.target)
         is_open = session.id in expanded
         state = "running" if session.id in running else "frozen" * (session.state == "frozen")
         text = Text.assemble(
             "▾ " if is_open else "▸ ",
-            (words.printable(session.title), "bold" if session.kind == "agent" else "magenta"),
+            (words.printable(session.title), "bold") if is_agent else (session.kind, "cyan"),
             (f" {words.local_time(session.started_at)[5:16]} ", "dim"),
             (f"{state} " if state else "", "bold yellow"),
-            words.printable(session.intent or session.label),
+            words.printable(session.intent or session.label if is_agent else f"of {of}"),
         )
         entries.append(Entry(Scope("session", session.id), text, session))
         if is_open:
