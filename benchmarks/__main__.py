@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.harness import clean_up
 
-SUITES = ["capture", "ledger", "checkout", "recorder", "gate", "recovery", "workbench"]
+SUITES = ["capture", "ledger", "checkout", "recorder", "gate", "recovery", "workbench", "custody"]
 
 clean_up()
 try:

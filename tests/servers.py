@@ -6,9 +6,13 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
+
+from tests.harness import wait_until
 
 
 def need(found, what):
@@ -52,3 +56,36 @@ def postgres(*settings):
             yield port
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def minio():
+    """Yield the environment that leads a client to a new MinIO, and to nothing else."""
+    places = [os.environ.get("TEST_MINIO", ""), str(Path(__file__).parents[1] / ".minio/bin")]
+    program = need(shutil.which("minio", path=":".join(places)), "MinIO (`make minio`)")
+    address = f"127.0.0.1:{free_port()}"
+    with tempfile.TemporaryDirectory(prefix="amber-minio-") as folder:
+        settings = {"HOME": folder, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+        settings |= {"MINIO_ROOT_USER": "dummy-user", "MINIO_ROOT_PASSWORD": "dummy-password"}
+        command = [program, "server", "--quiet", "--address", address, f"{folder}/data"]
+        with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
+            try:
+                wait_until(lambda: _is_ready(f"http://{address}/minio/health/cluster"))
+                yield {
+                    "AWS_ENDPOINT_URL": f"http://{address}",
+                    "AWS_ACCESS_KEY_ID": "dummy-user",
+                    "AWS_SECRET_ACCESS_KEY": "dummy-password",
+                    "AWS_DEFAULT_REGION": "us-east-1",
+                    "AWS_EC2_METADATA_DISABLED": "true",
+                    "NO_PROXY": "127.0.0.1",
+                }
+            finally:
+                server.kill()
+
+
+def _is_ready(url):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url):
+            return True
+    except OSError:
+        return False

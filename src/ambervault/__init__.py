@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ambervault.core.errors import ContentMismatchError as ContentMismatchError
     from ambervault.core.errors import IntegrityError as IntegrityError
     from ambervault.core.errors import RefusedError as RefusedError
+    from ambervault.core.errors import RemovedError as RemovedError
     from ambervault.core.errors import UsageError as UsageError
     from ambervault.core.leases import Lease as Lease
     from ambervault.core.limits import Limits as Limits
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from ambervault.core.states import File as File
     from ambervault.core.states import Symlink as Symlink
     from ambervault.core.states import Unknown as Unknown
+    from ambervault.custody.retention import Removal as Removal
+    from ambervault.custody.retention import Usage as Usage
     from ambervault.environment import default_settings as default_settings
     from ambervault.environment import open_workspace as open_workspace
     from ambervault.evidence.diffs import FileDiff as FileDiff
@@ -55,6 +58,8 @@ if TYPE_CHECKING:
     from ambervault.store.patches import Patch as Patch
     from ambervault.workspace.calls import Call as Call
     from ambervault.workspace.checkout import Checkout as Checkout
+    from ambervault.workspace.elsewhere import Bundle as Bundle
+    from ambervault.workspace.elsewhere import fetch as fetch
     from ambervault.workspace.recovery import Approver as Approver
     from ambervault.workspace.recovery import Executor as Executor
     from ambervault.workspace.session import Session as Session
@@ -73,6 +78,7 @@ _PUBLIC = {
         "ContentMismatchError",
         "IntegrityError",
         "RefusedError",
+        "RemovedError",
         "UsageError",
     ),
     "core.leases": ("Lease",),
@@ -99,6 +105,8 @@ _PUBLIC = {
     "evidence.inspection": ("Edit", "Inspection", "PathSummary", "ThreeWay"),
     "core.recovery": ("RowConflict",),
     "core": ("words",),
+    "workspace.elsewhere": ("Bundle", "fetch"),
+    "custody.retention": ("Removal", "Usage"),
     "store.history": ("SessionInfo", "StepInfo"),
     "store.patches": ("Patch",),
     "workspace.calls": ("Call",),

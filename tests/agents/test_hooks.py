@@ -415,7 +415,7 @@ class TestTheRecorder:
         project.agent("true")
         impatient = "from ambervault.agents import daemon; from ambervault.recorder import server;"
         impatient += f"server.IDLE_SECONDS = 1; daemon.main({str(project.root)!r})"
-        subprocess.run([AMBER[0], "-c", impatient], env=project.env, check=True)
+        subprocess.Popen([AMBER[0], "-c", impatient], env=project.env)
 
         wait_until(lambda: project.json("recorder", "status")["running"])
         wait_until(lambda: not any(path.is_socket() for path in project.home.glob("run/*")))

@@ -15,8 +15,6 @@ from ambervault.workspace.workspace import Workspace
 
 
 def main(root: str) -> None:
-    if os.fork():
-        os._exit(0)
     # An agent's hook may have started it, but it serves every session. It can approve nothing.
     marks.shed()
     os.environ.pop("AMBER_SESSION", None)

@@ -39,7 +39,7 @@ def archive(fd: int, batch: Batch | None, known: State | None = None) -> File:
         or (content is not None and len(content) != size)
     ):
         raise SourceChangedError
-    if batch and not (isinstance(known, File) and known.sha256 == digest):
+    if batch and not (isinstance(known, File) and known.sha256 == digest and batch.has(digest)):
         batch.add(digest, size, fd, content)
     return Database(digest, size, mode, pages) if pages else File(digest, size, mode)
 

@@ -15,21 +15,30 @@ REFUSED = 4
 
 
 class Context:
-    def __init__(self, folder: str, output: Output) -> None:
+    def __init__(self, folder: str, output: Output, bundle: str | None = None) -> None:
+        self._bundle = bundle
         self.output = output
         self.folder = os.path.realpath(os.path.join(_current_folder(folder), folder))
         self._workspace: Workspace | None = None
 
     def workspace(self, *, create: bool = False) -> Workspace:
         """Open the workspace. A damaged record can be read, and the command then exits 5."""
-        if self._workspace is None:
+        if self._workspace is None and self._bundle is not None:
+            from ambervault.workspace.elsewhere import Bundle
+
+            self._workspace = Bundle(os.path.join(self.folder, self._bundle))
+        elif self._workspace is None:
             self._workspace = Workspace.open(
                 self.folder, default_settings(), create=create, read_damaged=not create
             )
         return self._workspace
 
+    def file(self, given: str) -> str:
+        return os.path.join(self.folder, given)
+
     def paths(self, given: Iterable[str]) -> list[str]:
-        return [os.path.join(self.folder, path) for path in given]
+        """With a bundle there is no folder, so they are relative to the workspace's root."""
+        return [path if self._bundle else self.file(path) for path in given]
 
     def json(self, *records: object, **fields: object) -> None:
         if self._workspace and self._workspace.damage:

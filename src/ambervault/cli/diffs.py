@@ -40,7 +40,7 @@ class DiffPrinter:
                 outside = len(rows) + 1
             added, removed = added + diff.added, removed + diff.removed
             name = diff.path if diff.source == diff.path else f"{diff.source} -> {diff.path}"
-            form = "not captured" if diff.form == "unknown" else diff.form
+            form = {"unknown": "not captured", "removed": "digest only"}.get(diff.form, diff.form)
             rows.append(
                 [
                     (diff.status[0].upper(), _STATUS_STYLES.get(diff.status, "yellow")),
@@ -116,6 +116,8 @@ class DiffPrinter:
         if diff.masked:
             how = "are masked" if self._output.is_terminal else "keep its hunks out of this patch"
             yield f"{status}; secrets {how} (--reveal shows them)"
+        elif diff.form == "removed":
+            yield f"{status}; only its digests are kept: {describe(before)} -> {describe(after)}"
         elif diff.form == "unknown" or (
             (diff.form == "binary" or (diff.form == "text" and paths.is_outside(diff.path)))
             and not self._is_patchable(diff)

@@ -44,6 +44,10 @@ COMMANDS = {
         "items": "Print a session as a stream for other programs",
         "watch": "Follow what is recorded, as it happens",
     },
+    "Custody": {
+        "export": "Write one session's evidence to a file that can be checked anywhere",
+        "vault": "Checkpoint, mirror, fetch, measure, prune or purge the vault",
+    },
     "Agents": {
         "hooks": "Install or uninstall the hooks that make each tool call a step",
         "doctor": "Say what is and is not protected, and why",
@@ -57,6 +61,7 @@ COMMANDS = {
     },
 }
 
+_READ_BUNDLES = ("audit", "diff", "log", "cat", "report")
 _SUMMARIES = {name: text for group in COMMANDS.values() for name, text in group.items()}
 
 
@@ -89,6 +94,7 @@ def _top_parser() -> Parser:
         "\n".join([f"{title}:", *(f"  {name:<10}{text}" for name, text in group.items())])
         for title, group in COMMANDS.items()
     )
+    parser.add_argument("--bundle", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"amber {__version__}")
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -109,9 +115,20 @@ def _dispatch(words: Sequence[str], output: Output) -> int:
     command = import_module(f"ambervault.cli.commands.{name}")
     parser = Parser(f"amber {name}", f"{_SUMMARIES[name]}.")
     command.configure(parser)
+    if name in _READ_BUNDLES:
+        parser.add_argument(
+            "--bundle", metavar="FILE", default=argparse.SUPPRESS, help="read an export instead"
+        )
+    elif "bundle" in arguments:
+        top.error(f"--bundle goes with {', '.join(_READ_BUNDLES)}")
     parser.parse_args(words[len(words) - len(arguments.words) + 1 :], arguments)
     output.as_json = "json" in arguments
-    with closing(Context(getattr(arguments, "folder", "."), output)) as context, system_errors():
+    with (
+        closing(
+            Context(getattr(arguments, "folder", "."), output, getattr(arguments, "bundle", None))
+        ) as context,
+        system_errors(),
+    ):
         status: int = command.run(context, arguments)
         output.flush()
         return context.report_damage() or status

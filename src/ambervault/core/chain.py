@@ -81,6 +81,14 @@ def read_one(line: bytes, seq: int) -> AnyEvent:
     return event
 
 
+def read_any(line: bytes) -> AnyEvent | None:
+    """Read a line out of its chain, which may be broken."""
+    try:
+        return _decode(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
 def broken(line: int, why: str) -> IntegrityError:
     return IntegrityError(
         "ledger_damaged", f"The ledger breaks at line {line}: {why}.", DAMAGE_HINT

@@ -48,6 +48,12 @@ class IntegrityError(AmberError):
     exit_status = 5
 
 
+class RemovedError(IntegrityError):
+    """An object is gone on purpose, and the record says so."""
+
+    exit_status = 1
+
+
 def stale(message: str) -> RefusedError:
     return RefusedError("stale_base", message, "Read the file again, and propose a new patch.")
 

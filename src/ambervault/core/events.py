@@ -226,6 +226,21 @@ class ObjectRepaired(Event, frozen=True, kw_only=True, tag="object_repaired"):
     sha256: str
 
 
+class ContentRemoved(Event, frozen=True, kw_only=True, tag="content_removed"):
+    """The tombstones of some objects. It is written before they are unlinked."""
+
+    reason: Literal["pruned", "purged", "not_mirrored"]
+    objects: list[str] | Stored
+    by: str
+
+
+class MirrorSet(Event, frozen=True, kw_only=True, tag="mirror_set"):
+    url: str | None
+    secrets: bool
+    lock_days: int
+    by: str
+
+
 class AmberArchived(Event, frozen=True, kw_only=True, tag="amber_archived"):
     kind: CaptureKind
     scope: str
@@ -341,6 +356,8 @@ AnyEvent = (
     | RequestRefused
     | GapRecorded
     | ObjectRepaired
+    | ContentRemoved
+    | MirrorSet
     | AmberArchived
     | VaultCheckoutSaved
     | VaultCopyServed

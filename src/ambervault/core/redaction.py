@@ -120,6 +120,10 @@ def is_env_file(path: str) -> bool:
     return name.startswith((".env.", ".env-", ".envrc")) or name.endswith(".env")
 
 
+def is_secret_file(path: str) -> bool:
+    return is_env_file(path) or path.rpartition("/")[2].lower() in _CREDENTIAL_FILES
+
+
 def secrets_in_environment(variables: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
     for name, value in variables:
         words = name.upper().replace(b"-", b"_").split(b"_")

@@ -7,13 +7,14 @@ from typing import Literal
 from ambervault.core import paths, unified
 from ambervault.core.changes import Attribution, Change, ChangeStatus, net_changes
 from ambervault.core.diff import diff_lines, split_lines
+from ambervault.core.errors import RemovedError
 from ambervault.core.redaction import Redactor
 from ambervault.core.renames import Renames
 from ambervault.core.reversal import ConflictError, Contents, reverse
 from ambervault.core.states import ABSENT, Absent, File, Record, State, Symlink, Unknown, same
 from ambervault.core.unified import Hunk
 
-Form = Literal["text", "binary", "folder", "repository", "unknown"]
+Form = Literal["text", "binary", "folder", "repository", "unknown", "removed"]
 
 
 class FileDiff(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -70,7 +71,7 @@ class Differ:
         after = runs[-1].after
         try:
             before = reverse(runs, after, self._contents)
-        except ConflictError:
+        except (ConflictError, RemovedError):
             return runs
         return [] if same(before, after) else [Change(runs[0].path, before, after, runs[0].kind)]
 
@@ -123,8 +124,11 @@ class Differ:
             return "folder", b"", b""
         if isinstance(before, File) and isinstance(after, File) and before.sha256 == after.sha256:
             return "text", b"", b""
-        old = self._text(before)
-        new = None if old is None else self._text(after)
+        try:
+            old = self._text(before)
+            new = None if old is None else self._text(after)
+        except RemovedError:
+            return "removed", b"", b""
         return ("binary", b"", b"") if old is None or new is None else ("text", old, new)
 
     def _text(self, state: State) -> bytes | None:

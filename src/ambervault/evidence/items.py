@@ -35,7 +35,7 @@ ItemType = Literal[
 ]
 
 _PROMOTED = ("event", "seq", "prev", "at", "session", "step", "patch", "decision", "path")
-_BULKY = ("changes", "writes", "limits", "paths", "untracked")
+_BULKY = ("changes", "writes", "limits", "paths", "untracked", "objects")
 
 # What an event is called, and how it is put in words.
 _FORMS: dict[type, tuple[ItemType, str]] = {
@@ -45,6 +45,8 @@ _FORMS: dict[type, tuple[ItemType, str]] = {
     events.NoticesTaken: ("workspace", "the gate's notices taken in"),
     events.HeadMoved: ("workspace", "HEAD noted in {repository}"),
     events.ObjectRepaired: ("workspace", "object {sha256} repaired"),
+    events.ContentRemoved: ("workspace", "content removed by {by}: {reason}"),
+    events.MirrorSet: ("workspace", "mirror set to {url} by {by}"),
     events.PolicyChanged: ("workspace", "policy set by {by}"),
     events.SessionStarted: ("session", "{kind} session started by {owner}"),
     events.SessionStateChanged: ("session", "session made {state} by {by}"),

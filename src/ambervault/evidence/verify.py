@@ -2,27 +2,22 @@
 
 import os
 from contextlib import suppress
-from typing import get_args
 
 from ambervault.core import events
 from ambervault.core.chain import Link
-from ambervault.core.changes import Change
-from ambervault.core.errors import IntegrityError
+from ambervault.core.errors import IntegrityError, RemovedError
 from ambervault.core.events import AnyEvent
-from ambervault.core.recovery import Part
-from ambervault.core.recovery_events import RecoveryProposed, RepairStarted
-from ambervault.core.states import File, Record, Stored
+from ambervault.core.states import Record
 from ambervault.store import listings
 from ambervault.store.ledger import Ledger
+from ambervault.store.naming import named_by
 from ambervault.store.objects import Objects
+from ambervault.store.projection import concerned
 from ambervault.system import files
 
 _SHOWN = 5
 _REMEMBERED = 200_000
 """Past this many objects, one that is named again may be rehashed again. Memory stays bounded."""
-_STORABLE = {kind: listings.storable_fields(kind) for kind in get_args(AnyEvent)}
-_WITH_PARTS = (RecoveryProposed, RepairStarted)
-_CHANGE_LISTS = ("changes", "found")
 
 
 class Verification(Record, frozen=True, omit_defaults=False):
@@ -30,7 +25,18 @@ class Verification(Record, frozen=True, omit_defaults=False):
     objects: int
     head: str
     """The SHA-256 of the ledger's last line."""
-    verdict: str = "consistent"
+    removed: int = 0
+    """How many objects are gone on purpose."""
+    witnessed: int | None = None
+    """The size of the checkpoint that the ledger was shown to extend."""
+    key: str | None = None
+    """The key that signed that checkpoint, or the bundle."""
+
+    @property
+    def verdict(self) -> str:
+        return "consistent, " + (
+            f"witnessed to event {self.witnessed}" if self.witnessed else "unwitnessed"
+        )
 
 
 def verify(objects: Objects, head: Link, session: str | None = None) -> Verification:
@@ -42,27 +48,17 @@ def verify(objects: Objects, head: Link, session: str | None = None) -> Verifica
     # 1. Follow the chain from its first line to the head that the index remembers.
     for event, link in Ledger(objects.layout.ledger).read(witness=head):
         # 2. Rehash each object, at the first event that names it.
-        for name in _STORABLE[type(event)]:
-            value = getattr(event, name)
-            if type(value) is not str and (session is None or _concerns(event, session)):
-                checker.check_field(event.seq, name, value)
-        if type(event) is events.AmberArchived and session in (None, event.session):
-            checker.check_capture(event)
-        if isinstance(event, _WITH_PARTS) and (session is None or _concerns(event, session)):
-            checker.check_parts(event)
+        if session is None or session in concerned(event):
+            checker.check_event(event)
+        if type(event) is events.ContentRemoved:
+            checker.excuse(event)
         # 3. Rehash the sealed ledger that this one follows, if there is one.
         if link.seq == 1 and isinstance(event, events.WorkspaceCreated) and event.sealed:
             checker.check_sealed(event.sealed.sha256)
         if link.seq == head.seq:
             break
     checker.raise_any_fault()
-    return Verification(head.seq, checker.count, head.sha256)
-
-
-def _concerns(event: AnyEvent, session: str) -> bool:
-    if isinstance(event, events.ChangesRecorded):
-        return any(step.session == session for step in event.steps)
-    return event.session == session
+    return Verification(head.seq, checker.count, head.sha256, checker.removed)
 
 
 class _Checker:
@@ -72,37 +68,41 @@ class _Checker:
         self._checked: set[str] = set()
         self._faults: list[IntegrityError] = []
         self._unshown = 0
+        self._gone: dict[str, int] = {}
+        self._excused: set[str] = set()
 
-    def check_field(self, seq: int, name: str, value: list[Change] | Stored | None) -> None:
-        if isinstance(value, Stored) and not self._check(seq, value.sha256, name):
-            return
-        if value and name in _CHANGE_LISTS:
-            for change in listings.load_list(self._objects, value, Change):
-                for state in (change.before, change.after):
-                    if isinstance(state, File) and state.sha256 not in self._checked:
-                        self._check(seq, state.sha256, change.path)
+    @property
+    def removed(self) -> int:
+        return len(self._gone)
 
-    def check_parts(self, event: RecoveryProposed | RepairStarted) -> None:
-        listed = [event.part] if isinstance(event, RepairStarted) else event.parts
-        with suppress(IntegrityError):  # a damaged list has been reported
-            for part in listings.load_list(self._objects, listed, Part):
-                self.check_field(event.seq, "rows", part.rows)
-
-    def check_capture(self, event: events.AmberArchived) -> None:
-        if event.sha256 and event.sha256 not in self._checked:
-            self._check(event.seq, event.sha256, event.scope)
+    def check_event(self, event: AnyEvent) -> None:
+        is_whole = True
+        try:
+            for sha256, what, _ in named_by(self._objects, event):
+                is_whole = sha256 in self._checked or self._check(event.seq, sha256, what)
+        except IntegrityError:
+            if is_whole:  # otherwise it is the list that has just been reported
+                raise
 
     def _check(self, seq: int, sha256: str, what: str) -> bool:
         if len(self._checked) >= _REMEMBERED:
             self._checked.clear()
         self._checked.add(sha256)
-        self.count += 1
         try:
             self._objects.verify(sha256)
         except IntegrityError as error:
-            self._add(IntegrityError(error.code, f"Event {seq}, {what}: {error}", error.hint))
+            fault = IntegrityError(error.code, f"Event {seq}, {what}: {error}", error.hint)
+            if isinstance(error, RemovedError):  # the index says so, and the ledger must too
+                self._gone[sha256] = seq
+            else:
+                self._add(fault)
             return False
+        self.count += 1
         return True
+
+    def excuse(self, event: events.ContentRemoved) -> None:
+        with suppress(IntegrityError):
+            self._excused.update(listings.load_list(self._objects, event.objects, str))
 
     def check_sealed(self, sha256: str | None) -> None:
         if sha256 is None:
@@ -122,6 +122,9 @@ class _Checker:
             self._unshown += 1
 
     def raise_any_fault(self) -> None:
+        for sha256 in self._gone.keys() - self._excused:
+            message = f"Event {self._gone[sha256]}: object {sha256} is gone, with no tombstone."
+            self._add(IntegrityError("object_missing", message, "Put it back from a copy."))
         if self._faults:
             more = f" There are {self._unshown} more faults." if self._unshown else ""
             message = " ".join(fault.message for fault in self._faults) + more

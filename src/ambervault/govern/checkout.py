@@ -17,8 +17,8 @@ from ambervault.core.events import (
 from ambervault.core.leases import CaptureKind, ContentCheck, Lease
 from ambervault.core.limits import Limits
 from ambervault.core.states import Database, File, Record, Unknown
-from ambervault.govern import custody
-from ambervault.govern.custody import Observation
+from ambervault.govern import quarantine
+from ambervault.govern.quarantine import Observation
 from ambervault.store.ledger import now, timestamp
 from ambervault.store.primary import Primary
 from ambervault.store.store import Store
@@ -90,7 +90,7 @@ def certify(
         mode=file.mode,
         kind=kind,
     )
-    capture = custody.archived(store, kind, seen, scope, tenant.owner, tenant.intent, session)
+    capture = quarantine.archived(store, kind, seen, scope, tenant.owner, tenant.intent, session)
     store.append(*first, capture, binding)
     # 3. Read the binding back from the ledger. It must be the only one, and exactly this.
     found = store.events_at(store.index.leases.bindings(binding.dest))
@@ -119,7 +119,7 @@ def release(store: Store, limits: Limits, lease: Lease) -> Release:
     """Archive the file as it is, and close the lease. Nothing in the workspace is written."""
     was_held, check = lease.is_live(now()), lease.closed
     if check is None:
-        seen = custody.observe(store, limits, lease.scope)
+        seen = quarantine.observe(store, limits, lease.scope)
         check = lease.check(seen.state)
         common: dict[str, Any] = {
             "session": lease.session,
@@ -127,7 +127,7 @@ def release(store: Store, limits: Limits, lease: Lease) -> Release:
             "scope": lease.scope,
             "owner": lease.owner,
         }
-        events: list[AnyEvent] = [custody.archived_under(store, lease, _kind(check), seen)]
+        events: list[AnyEvent] = [quarantine.archived_under(store, lease, _kind(check), seen)]
         if check.status == "mismatch":
             events.append(ReleasedWithUngatedContent(**common, content_check=check))
         store.append(*events, LeaseReleased(**common, was_held=was_held, content_check=check))

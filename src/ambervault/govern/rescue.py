@@ -14,7 +14,7 @@ from ambervault.core.leases import digest_of
 from ambervault.core.limits import Limits
 from ambervault.core.policy import Verdict
 from ambervault.core.states import File, Record, State
-from ambervault.govern import custody, versions
+from ambervault.govern import quarantine, versions
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.transaction import PlanConflictError, Transaction
 from ambervault.govern.writer import CHANGED_AFTER
@@ -53,7 +53,7 @@ def rescue(
 ) -> tuple[StepId, bool]:
     """Replace the image `expect` by the object `to`. Say if open handles could be ruled out."""
     versions.recover_object(store, None, scope, to)
-    seen = custody.observe(store, limits, scope)
+    seen = quarantine.observe(store, limits, scope)
     if digest_of(seen.state) != expect:
         raise _intervening(
             f"{scope} is {digest_of(seen.state) or 'not a file'}, which was not expected."
@@ -68,7 +68,7 @@ def rescue(
     first: list[AnyEvent] = [started]
     if scope not in store.index.leases.open():  # under a lease, the transaction sees to this
         first.append(
-            custody.archived(
+            quarantine.archived(
                 store, "quarantine_ungated", seen, scope, owner, "rescue", step.session
             )
         )

@@ -13,7 +13,7 @@ from ambervault.core.events import AnyEvent, TransactionCommitted, TransactionPr
 from ambervault.core.leases import Holder, check_fence
 from ambervault.core.results import RACED, PathResult
 from ambervault.core.states import Absent, Database, Directory, File, Symlink, Unknown, same
-from ambervault.govern import custody, databases, decisions
+from ambervault.govern import databases, decisions, quarantine
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.live import Sight, look
 from ambervault.govern.recovery import roll_back
@@ -158,7 +158,7 @@ class Transaction:
             if fence is not None and not isinstance(change.after, Directory):
                 check_fence(fence, lease, now())
             if lease and not (change.is_noop and change.reverses):
-                yield from custody.before_write(self._store, lease, change.before)
+                yield from quarantine.before_write(self._store, lease, change.before)
 
     def _obstacle(self, change: Change, sight: Sight) -> str | None:
         before, after = change.before, change.after

@@ -9,7 +9,7 @@ from ambervault.core.events import Action
 from ambervault.core.leases import Holder, Lease, check_fence, digest_of
 from ambervault.core.proposal import with_folders
 from ambervault.core.states import Directory, File, Record, State, Unknown, same
-from ambervault.govern import custody, decisions, targets
+from ambervault.govern import decisions, quarantine, targets
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.targets import Target
 from ambervault.govern.transaction import PlanConflictError, Transaction
@@ -69,7 +69,7 @@ def write(
 ) -> Written:
     """Write an archived object under a lease. By default the mode is the last authorised one."""
     session = store.history.session(lease.session)
-    before = custody.observe(store, session.limits, lease.scope).state
+    before = quarantine.observe(store, session.limits, lease.scope).state
     if mode is None:
         mode = lease.expected.mode if isinstance(lease.expected, File) else 0o666 & ~umask
     step = StepId(session.id, session.steps + 1)

@@ -1,8 +1,6 @@
 """Reaching a workspace's recorder, and starting it when none answers."""
 
 import os
-import subprocess
-import sys
 import time
 
 import msgspec
@@ -11,6 +9,7 @@ from ambervault.core.errors import AmberError
 from ambervault.recorder import wire
 from ambervault.recorder.requests import CALL, Control, Inquire, Join, RecorderStatus, Stop
 from ambervault.system.locks import Beacon
+from ambervault.system.process import start_detached
 from ambervault.workspace.calls import Answer, Call
 from ambervault.workspace.workspace import Workspace
 
@@ -87,16 +86,7 @@ class RecorderClient:
 
     def _start(self) -> None:
         tiers = {"AMBER_HOME": self._home, "AMBER_VAULT": self._vault}
-        subprocess.run(
-            [sys.executable, "-P", "-m", "ambervault.agents.daemon", self._root],
-            env=os.environ | tiers,
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            check=False,
-        )
+        start_detached(["-m", "ambervault.agents.daemon", self._root], tiers)
 
 
 def _unreachable() -> AmberError:

@@ -271,6 +271,8 @@ class Reporter:
 
     def _holding(self, attempt: Attempt, targets: Targets) -> int | None:
         part, history = attempt.start.part, self._store.history
+        if not self._store.is_writable:
+            return None
         if part.kind == "files":
             found = history.changes(history.steps(attempt.start.session or ""))
             changes = [r.change for r in found if r.change.is_shown]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ambervault.core import paths
 from ambervault.core.changes import BACKGROUND, RecordedChange, StepId
+from ambervault.core.errors import RemovedError
 from ambervault.core.recovery_events import RowsRecorded
 from ambervault.core.rows import RowChange, RowSet, Table
 from ambervault.core.states import Database, Stored
@@ -109,8 +110,13 @@ class IncidentRows:
             if source.is_chosen or not (
                 only_chosen or (source.seq < first and not is_postgres(target))
             ):
-                changes = self._changes(source.origin)
-                table.add(source.seq, changes, source.reverses)
+                try:
+                    changes = self._changes(source.origin)
+                    table.add(source.seq, changes, source.reverses)
+                except RemovedError:
+                    if only_chosen:  # it is only to be shown
+                        continue
+                    raise
                 if isinstance(changes, Comparison) and changes.unreadable and source.is_chosen:
                     self.unreadable.setdefault(target, {}).update(changes.unreadable)
         return table

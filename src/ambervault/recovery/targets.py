@@ -73,7 +73,7 @@ class Targets:
     def take_in(self, incident: Incident) -> Reach:
         """Record what each tracked database has journalled for a session since the last time."""
         reach = Reach([], [])
-        for name in tracked(self._store):
+        for name in tracked(self._store) if self._store.is_writable else ():
             try:
                 altered, untracked = self._take_in(incident, name)
             except AmberError as error:

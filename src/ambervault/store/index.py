@@ -1,14 +1,24 @@
 """The index: everything that is derived from the ledger. Delete it, and it is rebuilt."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from ambervault.core.changes import Change
-from ambervault.core.events import Binding, RescuePrepared, TransactionPrepared
+from ambervault.core.events import Binding, MirrorSet, RescuePrepared, TransactionPrepared
+from ambervault.core.merkle import Frontier
 from ambervault.core.policy import Policy
-from ambervault.store import database, history, journal, leases, patches, sightings, tree
+from ambervault.store import (
+    database,
+    history,
+    journal,
+    leases,
+    patches,
+    sightings,
+    tombstones,
+    tree,
+)
 from ambervault.store.history import History
 from ambervault.store.ledger import LedgerHead
 from ambervault.store.tree import Tree
@@ -18,7 +28,10 @@ _VERSION = 2
 _SCHEMA = ";".join(
     [
         "CREATE TABLE position (id INTEGER PRIMARY KEY, body BLOB)",
-        *(table.SCHEMA for table in (tree, history, journal, patches, leases, sightings)),
+        *(
+            table.SCHEMA
+            for table in (tree, history, journal, patches, leases, sightings, tombstones)
+        ),
     ]
 )
 
@@ -37,6 +50,11 @@ class Position(msgspec.Struct):
     policy_seq: int = 0
     unchecked: dict[str, str] = msgspec.field(default_factory=dict)
     """The patches that are applied but have not passed their check, with its command."""
+    frontier: Frontier = msgspec.field(default_factory=Frontier)
+    """It may lag the head by a few lines."""
+    mirror: MirrorSet | None = None
+    is_excerpt: bool = False
+    """The ledger is a bundle's, and can only be read."""
     tracked: frozenset[str] = frozenset()
     segments: tuple[str, ...] = ()
     """The gates' segments that were last taken in."""
@@ -84,6 +102,9 @@ class Index:
     def apply(self, changes: Sequence[Change]) -> None:
         self.tree.apply(change for change in changes if not change.beyond)
         self.sightings.put((change.path, (change.after, ())) for change in changes if change.beyond)
+
+    def add_tombstones(self, digests: Iterable[str], reason: str, at: str) -> None:
+        tombstones.add(self._db, digests, reason, at)
 
     def commit(self) -> None:
         self.tree.flush()

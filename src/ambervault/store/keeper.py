@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 
@@ -29,14 +29,12 @@ class Keeper:
         self._index: Index | None = None
 
     @contextmanager
-    def lock(self, *, allow_missing: bool = False) -> Iterator[Store]:
+    def lock(self, *, allow_missing: bool = False, has_vault: bool = False) -> Iterator[Store]:
+        """The vault's lock comes first. `has_vault` says that the caller holds it exclusively."""
         if files.lstat(self.layout.forensic) is None:
             raise Ledger(self.layout.ledger).missing()
-        with (
-            own_writes(),
-            locks.locked(self.layout.forensic),
-            locks.locked(self.layout.tiers.vault, shared=True),
-        ):
+        vault = nullcontext() if has_vault else locks.locked(self.layout.tiers.vault, shared=True)
+        with own_writes(), vault, locks.locked(self.layout.forensic):
             try:
                 store = Store(self.objects, self._connect(), self.watch)
                 self.objects.sweep()

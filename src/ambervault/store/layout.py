@@ -32,6 +32,7 @@ class Layout:
         self.scratch = self.forensic + b"/scratch"
         self.gates = self.forensic + b"/gates"
         self.index = self.operational + b"/index.sqlite"
+        self.mirror = self.operational + b"/mirror"
         self.beacons = self.operational + b"/steps"
 
     def sealed(self, sha256: str) -> bytes:

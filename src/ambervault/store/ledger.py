@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
 
 from ambervault.core import chain
 from ambervault.core.chain import Link
@@ -77,6 +78,28 @@ class Ledger:
             file.seek(start.offset)
             lines = iter(partial(file.readline, chain.MAX_LINE_BYTES), b"")
             yield from chain.follow(lines, witness, start)
+
+    def lines(self, offset: int = 0) -> Iterator[bytes]:
+        """Yield whole lines, unchecked."""
+        with open(self.path, "rb", buffering=files.CHUNK) as file:
+            file.seek(offset)
+            yield from (
+                line
+                for line in iter(partial(file.readline, chain.MAX_LINE_BYTES), b"")
+                if line[-1] == 10
+            )
+
+    def between(self, start: Link, end: Link) -> bytes:
+        with files.opened(self.path, os.O_RDONLY) as fd:
+            return os.pread(fd, end.offset - start.offset, start.offset)
+
+    def has(self, link: Link) -> bool:
+        """Say whether a line is still where it was."""
+        with files.opened(self.path, os.O_RDONLY) as fd:
+            start = max(0, link.offset - chain.MAX_LINE_BYTES)
+            before = os.pread(fd, link.offset - start, start)
+        line = before[before.rfind(b"\n", 0, -1) + 1 :]
+        return not link.seq or sha256(line).hexdigest() == link.sha256
 
     def read_at(self, places: Iterable[tuple[int, int]]) -> Iterator[AnyEvent]:
         """Yield the events with these numbers and offsets."""

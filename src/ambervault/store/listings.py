@@ -27,13 +27,15 @@ def storable_fields(kind: type) -> tuple[str, ...]:
 
 
 def shorten(event: AnyEvent, batch: Batch) -> AnyEvent:
-    """Move each long field of an event into an object."""
+    """Move each long field of an event into an object. So goes any prompt, to let it be purged."""
     moved = {}
     for name in storable_fields(type(event)):
         value = getattr(event, name)
         if isinstance(value, list) and len(value) > _INLINE_ITEMS:
             content = _encoder.encode_lines(value)
-        elif isinstance(value, str) and len(value) > _INLINE_CHARACTERS:
+        elif isinstance(value, str) and len(value) > (
+            0 if name == "prompt" else _INLINE_CHARACTERS
+        ):
             content = value.encode()
         else:
             continue
@@ -70,4 +72,12 @@ def load_list(objects: Objects, value: list[Item] | Stored, kind: type[Item]) ->
 
 
 def load_text(objects: Objects, value: str | Stored) -> str:
-    return value if isinstance(value, str) else objects.read(value.sha256).decode(errors="replace")
+    """A text that has been purged is replayed before its tombstone is. `verify` tells."""
+    try:
+        return (
+            value if isinstance(value, str) else objects.read(value.sha256).decode(errors="replace")
+        )
+    except IntegrityError as error:
+        if error.code == "object_damaged":
+            raise
+        return "[no longer in the vault]"

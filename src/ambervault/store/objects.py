@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ambervault.core.errors import IntegrityError, RefusedError, UsageError
+from ambervault.store import tombstones
 from ambervault.store.layout import Layout
 from ambervault.system import durable, files
 
@@ -37,7 +38,7 @@ class Objects:
         try:
             return files.opened(self.path(sha256), files.READ)
         except FileNotFoundError:
-            raise IntegrityError(
+            raise tombstones.find(self.layout.index, sha256) or IntegrityError(
                 "object_missing", f"Object {sha256} is missing from the vault.", _HINT
             ) from None
 
@@ -134,6 +135,9 @@ class Batch:
             with suppress(FileExistsError):
                 os.mkdir(self._objects.layout.scratch, 0o700)
         return b"%s.%d" % (self._prefix, self._count)
+
+    def has(self, sha256: str) -> bool:
+        return os.access(self._objects.path(sha256), os.F_OK)
 
     def add_bytes(self, content: bytes) -> str:
         sha256 = hashlib.sha256(content).hexdigest()

@@ -31,7 +31,7 @@ class Projection:
         if isinstance(event, RecoveryEvent):
             self._recovery(event)
         position = self._index.position
-        self._index.journal.add(link.seq, position.head.link.offset, _concerned(event))
+        self._index.journal.add(link.seq, position.head.link.offset, concerned(event))
         position.head = LedgerHead(link)
 
     def _workspace(self, event: AnyEvent) -> None:
@@ -44,6 +44,11 @@ class Projection:
                 self._history.add_turn(event.session or "", event.turn, event.seq, prompt)
             case events.PolicyChanged():
                 position.policy, position.policy_seq = event.policy, event.seq
+            case events.ContentRemoved():
+                gone = load_list(self._objects, event.objects, str)
+                self._index.add_tombstones(gone, event.reason, event.at)
+            case events.MirrorSet():
+                position.mirror = event if event.url else None
             case events.NoticesTaken():
                 position.segments = event.segments
             case events.HeadMoved():
@@ -235,7 +240,7 @@ class Projection:
         self._history.put_step(step)
 
 
-def _concerned(event: AnyEvent) -> set[str]:
+def concerned(event: AnyEvent) -> set[str]:
     """Return the sessions in whose audit an event belongs."""
     sessions = {event.session}
     if isinstance(event, events.ChangesRecorded | events.PolicyViolated):

@@ -34,6 +34,8 @@ def seal(keeper: Keeper, binding: Binding, by: str) -> Sealed:
         ]
         if store.index.position.policy_seq:  # sealing must not be a way to lift a policy
             events.append(PolicyChanged(policy=store.index.position.policy, by=by))
+        if mirror := store.index.position.mirror:
+            events.append(mirror)
         # The index goes last. Without it, a ledger that was only cut short would look whole.
         store.ledger.create(*events)
         keeper.discard_index()

@@ -1,7 +1,7 @@
 """The last-seen states of paths beyond the scan: skipped ones, and those outside the workspace."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -22,6 +22,9 @@ class Sightings:
         row = self._db.execute("SELECT entry FROM sightings WHERE path = ?", (path,)).fetchone()
         entry: Entry | None = _entry(row[0]) if row else None
         return entry
+
+    def all(self) -> Iterator[tuple[str, Entry]]:
+        return ((path, _entry(row)) for path, row in self._db.execute("SELECT * FROM sightings"))
 
     def put(self, entries: Iterable[tuple[str, Entry]]) -> None:
         rows = ((path, msgspec.json.encode(entry)) for path, entry in entries)

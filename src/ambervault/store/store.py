@@ -3,15 +3,17 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from ambervault.core import chain, paths
 from ambervault.core.chain import Link
-from ambervault.core.errors import IntegrityError, RefusedError
+from ambervault.core.errors import IntegrityError, RefusedError, UsageError
 from ambervault.core.events import AnyEvent, Binding, GapRecorded, ObjectRepaired, WorkspaceBound
 from ambervault.core.focus import Focus
+from ambervault.core.merkle import Frontier
 from ambervault.core.states import Stored
 from ambervault.store import listings
 from ambervault.store.history import History
@@ -20,6 +22,8 @@ from ambervault.store.ledger import Ledger
 from ambervault.store.objects import Batch, Objects
 from ambervault.store.projection import Projection
 from ambervault.store.tree import Entry, Stamp, Tree
+
+_FRONTIER_LAG = 256
 
 Kind = TypeVar("Kind", bound=AnyEvent)
 
@@ -77,9 +81,21 @@ class Store:
     def absolute(self, path: str) -> bytes:
         return self.root if path == paths.ROOT else os.path.join(self.root, paths.to_bytes(path))
 
+    @property
+    def is_writable(self) -> bool:
+        return not (self.damage or self.index.position.is_excerpt)
+
     def require_intact(self) -> None:
         if self.damage:
             raise self.damage
+        if self.index.position.is_excerpt:
+            raise UsageError("read_only", "A bundle can only be read.", "Leave out --bundle.")
+
+    def frontier(self) -> Frontier:
+        """Return the Merkle tree's edge, brought up to the head."""
+        frontier = self.index.position.frontier
+        frontier.extend(islice(self.ledger.lines(frontier.offset), self.end.seq - frontier.size))
+        return frontier
 
     def append(
         self,
@@ -101,6 +117,8 @@ class Store:
                 if isinstance(written, WorkspaceBound):
                     self.rebound = written
             self.index.position.head = self.ledger.head(self.end)
+            if self.end.seq - self.index.position.frontier.size >= _FRONTIER_LAG:
+                self.frontier()
         self.tree.restamp(stamps)
         self.index.sightings.put(sightings)
         if events or sightings or self.tree.is_dirty:
@@ -147,6 +165,7 @@ class Store:
         evidence = Stored(batch.add_bytes(torn), len(torn)) if torn else None
         batch.publish()
         self.ledger.settle(self.end)
+        self.frontier()
         self.index.position.head = self.ledger.head(self.end)
         self.index.commit()
         if torn:

@@ -96,3 +96,19 @@ def _next_signal() -> tuple[int, bool]:
         return number, number in _FROM_TERMINAL and os.isatty(0)
     info = signal.sigwaitinfo(_HELD)
     return info.si_signo, info.si_signo in _FROM_TERMINAL and info.si_code == _SI_KERNEL
+
+
+def start_detached(arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+    """Start this Python as an orphan, with no tie to our terminal, pipes or folder."""
+    import subprocess
+
+    subprocess.run(
+        ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", *arguments],
+        env=os.environ | dict(variables),
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        check=False,
+    )

@@ -96,6 +96,7 @@ class Conversation:
                     if locked.store.watch is not None:  # which cannot see a write through a mapping
                         locked.store.watch.distrust()
                     advance(locked.store, locked.store.history.session(self.session).limits)
+                    locked.mirror_later()  # not every client tells of a session's end
         return Answer()
 
     def _prompt(self, call: Call) -> Answer:

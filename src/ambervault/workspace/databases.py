@@ -63,11 +63,7 @@ class Databases:
         """Record what has been journalled for a session. Return what is out of reach."""
         with self._lock() as locked:
             store = locked.store
-            return (
-                []
-                if store.damage
-                else Targets(store).take_in(Incident(store, locked.session(session))).left
-            )
+            return Targets(store).take_in(Incident(store, locked.session(session))).left
 
     def diff(
         self,

@@ -13,7 +13,7 @@ from ambervault.core.events import Action, AnyEvent, BypassDetected
 from ambervault.core.leases import Lease
 from ambervault.core.states import Database, Unknown
 from ambervault.evidence.items import Item
-from ambervault.govern import checkout, custody, decisions, targets, versions, writes
+from ambervault.govern import checkout, decisions, quarantine, targets, versions, writes
 from ambervault.govern.checkout import Release, Tenant
 from ambervault.govern.decisions import Mandate
 from ambervault.govern.versions import Version
@@ -163,7 +163,7 @@ class Files:
             live = [
                 found for found in leases if found.is_live(now()) and lease in (None, found.lease)
             ]
-            return custody.run_sentinel(locked.store, locked.settings.limits, live)
+            return quarantine.run_sentinel(locked.store, locked.settings.limits, live)
 
     def signals(self, *, cursor: str | None = None, timeout: float | None = None) -> Iterator[Item]:
         """Subscribe to `bypass_detected` and `released_with_ungated_content`, from any process."""
@@ -190,7 +190,7 @@ def _guard(locked: LockedWorkspace, scope: str) -> Guard | None:
     if status is None or not S_ISREG(status.st_mode):
         return None
     if native.may_be_database(status.st_size):
-        state = custody.observe(store, locked.settings.limits, scope).state
+        state = quarantine.observe(store, locked.settings.limits, scope).state
         if isinstance(state, Database | Unknown):
             return None
     try:
@@ -206,7 +206,7 @@ def _certify(
 ) -> Lease:
     store, limits = locked.store, locked.settings.limits
     steps.require_room(store, limits)
-    seen = custody.observe(store, limits, scope)
+    seen = quarantine.observe(store, limits, scope)
     tenant = tenant._replace(intent=locked.scrubber.scrub(tenant.intent)[:_MAX_INTENT])
     first: list[AnyEvent] = []
     if session is None:

@@ -81,6 +81,7 @@ class Governance:
                 locked.store.append(event)
             if state != "open":
                 _close_calls(locked, session.id)
+                locked.mirror_later()
             return [
                 RunningProcess(pid, locked.scrubber.scrub(words))
                 for pid, words in marks.carrying(mark_of(locked.settings.tiers, session.id))

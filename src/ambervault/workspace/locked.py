@@ -1,5 +1,6 @@
 """The workspace while its lock is held. Capture and writes can be reached only through this."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
@@ -51,7 +52,7 @@ class LockedWorkspace:
         """Take the lock, replay the ledger's tail, and clear up after whoever died."""
         with keeper.lock() as store:
             locked = cls(store, settings)
-            if not store.damage:
+            if store.is_writable:
                 identity.follow_move(store, root)
                 if store.index.position.intent:
                     from ambervault.govern.recovery import roll_back
@@ -126,9 +127,18 @@ class LockedWorkspace:
 
     def catch_up_with_open_steps(self) -> None:
         """Record what running steps and background processes have done so far."""
-        if not self.store.damage:
+        if self.store.is_writable:
             catch_up = advance if identity.is_busy(self.store) else catch_up_with_gates
             catch_up(self.store, self.settings.limits)
+
+    def mirror_later(self) -> None:
+        """Have any mirror brought up to date, by a process that nobody waits for."""
+        if self.store.index.position.mirror:
+            from ambervault.system.process import start_detached
+
+            home, vault = map(os.fsdecode, self.settings.tiers)
+            words = ["-m", "ambervault", "-C", os.fsdecode(self.store.root), "vault", "mirror"]
+            start_detached(words, {"AMBER_HOME": home, "AMBER_VAULT": vault})
 
     def inspect(
         self, session: str, step: StepNumber | None, turn: StepNumber | None

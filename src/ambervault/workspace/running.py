@@ -61,9 +61,13 @@ class Runner:
             return session.title
 
     def outcome(self, step: StepInfo, *, whole: bool) -> Outcome:
-        """Return what was recorded from a step's start on: its own, or its whole session's."""
+        """Return what was recorded from a step's start on: its own, or its whole session's.
+
+        The run has ended, so this starts the mirror too.
+        """
         with self._access.lock() as locked:
             store = locked.store
+            locked.mirror_later()
             steps = store.history.steps(step.session, step.step)[: None if whole else 1]
             found = store.history.changes(steps, background=whole)
             places = store.index.journal.filed(step.session, "denial", step.start_seq)

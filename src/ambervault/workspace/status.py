@@ -5,6 +5,8 @@ from ambervault.core.limits import Limits
 from ambervault.core.states import Record, Unknown, UnknownReason
 from ambervault.store.history import SessionInfo, StepInfo
 from ambervault.store.ledger import now
+from ambervault.store.mirroring import read_progress
+from ambervault.store.store import Store
 from ambervault.system import files
 from ambervault.workspace.locked import LockedWorkspace
 
@@ -13,6 +15,13 @@ class Skipped(Record, frozen=True):
     path: str
     reason: UnknownReason
     explanation: str
+
+
+class MirrorStatus(Record, frozen=True, omit_defaults=False):
+    url: str
+    lag: int
+    """How many events it lacks."""
+    error: str | None
 
 
 class Status(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -26,6 +35,7 @@ class Status(Record, frozen=True, kw_only=True, omit_defaults=False):
     skipped: list[Skipped]
     free_bytes: int
     limits: Limits
+    mirror: MirrorStatus | None
 
 
 def read_status(locked: LockedWorkspace) -> Status:
@@ -46,4 +56,12 @@ def read_status(locked: LockedWorkspace) -> Status:
         ],
         free_bytes=files.free_bytes(store.objects.folder),
         limits=locked.settings.limits,
+        mirror=_mirror(store),
     )
+
+
+def _mirror(store: Store) -> MirrorStatus | None:
+    if (settings := store.index.position.mirror) is None:
+        return None
+    progress = read_progress(store.layout, settings.url or "")
+    return MirrorStatus(progress.url, store.end.seq - progress.witnessed, progress.error)

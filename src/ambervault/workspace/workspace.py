@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
+from msgspec.structs import replace
+
 from ambervault.core.errors import AmberError, IntegrityError, UsageError
 from ambervault.core.events import Sealed, WorkspaceBound
 from ambervault.core.paths import to_bytes
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from ambervault.workspace.patches import Patches
     from ambervault.workspace.recovery import Approver, Executor
     from ambervault.workspace.running import Runner
+    from ambervault.workspace.vault import Vault
 
 
 class UndoOptions(TypedDict, total=False):
@@ -147,6 +150,12 @@ class Workspace:
         from ambervault.workspace.databases import Databases
 
         return Databases(self.lock)
+
+    @cached_property
+    def vault(self) -> Vault:
+        from ambervault.workspace.vault import Vault
+
+        return Vault(self._access)
 
     def lock(self) -> AbstractContextManager[LockedWorkspace]:
         return self._access.lock()
@@ -253,7 +262,9 @@ class Workspace:
     def _undo(self, request: UndoRequest, digest: str | None) -> UndoResult:
         with self.lock() as locked, locked.request("undo", locked.session(request.session).id):
             locked.caller.require_person("undo or redo")
-            return locked.undo(request).apply(digest)
+            result = locked.undo(request).apply(digest)
+            locked.mirror_later()
+            return result
 
     def _request(self, session: str, options: UndoOptions) -> UndoRequest:
         spelled = {
@@ -432,8 +443,13 @@ class Workspace:
         with system_errors():
             yield from self._objects.stream(sha256.lower(), max_bytes)
 
-    def verify(self, session: str | None = None) -> Verification:
-        """Check the whole chain and its objects. Raise IntegrityError at any fault."""
+    def verify(
+        self, session: str | None = None, *, checkpoint: bytes | None = None, key: str | None = None
+    ) -> Verification:
+        """Check the whole chain and its objects. Raise IntegrityError at any fault.
+
+        With a checkpoint, prove that the ledger extends it. `key` is who must have signed that.
+        """
         from ambervault.evidence.verify import verify
 
         with self.lock() as locked:
@@ -441,7 +457,14 @@ class Workspace:
             head = locked.store.end
             only = locked.session(session).id if session else None
         with system_errors():
-            return verify(self._objects, head, only)
+            found = verify(self._objects, head, only)
+            if checkpoint is None:
+                return found
+            from ambervault.custody.checkpoints import Checkpoint, require_extension
+
+            held = Checkpoint.parse(checkpoint, key)
+            require_extension(locked.store.ledger, self.id, held)
+            return replace(found, witnessed=held.size, key=held.key)
 
     # When things are broken
 

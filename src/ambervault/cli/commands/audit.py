@@ -3,6 +3,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from ambervault.cli.context import Context
 from ambervault.cli.reports import print_item, print_summary
 from ambervault.core.errors import UsageError
+from ambervault.core.limits import MIB
 from ambervault.core.words import plural
 
 
@@ -16,15 +17,25 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("what", nargs="?", help=SUPPRESS)
     parser.add_argument("session", nargs="?", help=SUPPRESS)
+    parser.add_argument(
+        "--checkpoint", metavar="FILE", help="verify: prove that the ledger extends it"
+    )
+    parser.add_argument(
+        "--key", metavar="KEY", help="verify: who must have signed it, or the bundle"
+    )
     parser.add_argument("--all", action="store_true", help="the whole workspace's events")
 
 
 def run(context: Context, arguments: Namespace) -> int:
     if (arguments.session and arguments.what != "verify") or (arguments.all and arguments.what):
         raise UsageError("usage", "Too many arguments.", "See `amber audit --help`.")
+    if (arguments.checkpoint or arguments.key) and arguments.what != "verify":
+        raise UsageError("usage", "Those flags are for verifying.", "Write `amber audit verify`.")
+    if arguments.key and not (arguments.checkpoint or "bundle" in arguments):
+        raise UsageError("usage", "There is nothing for --key to check.", "Add --checkpoint.")
     match arguments.what:
         case "verify":
-            _verify(context, arguments.session)
+            _verify(context, arguments)
         case "seal":
             _seal(context)
         case "last":
@@ -53,13 +64,19 @@ def _last(context: Context) -> None:
         print_summary(context.output, review)
 
 
-def _verify(context: Context, session: str | None) -> None:
-    result = context.workspace().verify(session)
+def _verify(context: Context, arguments: Namespace) -> None:
+    checkpoint = None
+    if arguments.checkpoint:
+        with open(context.file(arguments.checkpoint), "rb") as file:
+            checkpoint = file.read(MIB)
+    result = context.workspace().verify(arguments.session, checkpoint=checkpoint, key=arguments.key)
     if context.output.as_json:
-        context.json(result, status="consistent")
-    else:
-        counts = f"{plural(result.events, 'event')} and {plural(result.objects, 'object')}"
-        context.output.line(("Consistent", "green"), f": {counts}. Head {result.head}.")
+        context.json(result, status="consistent", verdict=result.verdict)
+        return
+    counts = f"{plural(result.events, 'event')} and {plural(result.objects, 'object')}"
+    removed = f", with {result.removed:,} more as digests only" if result.removed else ""
+    context.output.line("The record is ", (result.verdict, "green"), f": {counts}{removed}.")
+    context.output.line(f"Signed by {result.key}." if result.key else f"Head {result.head}.")
 
 
 def _seal(context: Context) -> None:

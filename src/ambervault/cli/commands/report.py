@@ -16,7 +16,7 @@ def run(context: Context, arguments: Namespace) -> int:
         from ambervault.page.report import render
 
         page, verifies = render(context.workspace(), arguments.session)
-        (path,) = context.paths([arguments.html])
+        path = context.file(arguments.html)
         with open(path, "w", encoding="utf-8") as file:
             file.write(page)
         if context.output.as_json:

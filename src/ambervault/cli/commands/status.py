@@ -41,6 +41,15 @@ def run(context: Context, arguments: Namespace) -> int:
         ["Vault", f"{size(status.free_bytes)} free{low if status.free_bytes < floor else ''}"],
     ]
     rows += (["Gate", available.gate_in_words], ["Sandbox", available.sandbox_in_words])
+    if mirror := status.mirror:
+        lag = f"{plural(mirror.lag, 'event')} behind" if mirror.lag else "up to date"
+        failure = f". It last failed: {mirror.error}" if mirror.error else ""
+        rows.append(
+            [
+                "Mirror",
+                (f"{mirror.url}, {lag}{failure}", "yellow" if mirror.lag or failure else None),
+            ]
+        )
     if last := status.last:
         summary = f"{local_time(last.started_at)}, {plural(last.changes, 'change')}"
         rows.append(["Last", f"{last.title} ({summary}): {shorten(last.label, 50)}"])

@@ -1,0 +1,1 @@
+"""Evidence that outlives the machine, and a vault that stays in bounds."""
