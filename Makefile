@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
 
-.PHONY: demo test lint package clients minio bench
+.PHONY: demo test lint package clients minio torture soak bench
 
 demo: $(VENV)/installed
 	$(BIN)/amber demo
@@ -29,6 +29,13 @@ clients:
 # Installs MinIO from conda-forge, which the tests of the S3 mirror start on loopback.
 minio:
 	test -x .minio/bin/minio || micromamba create -qy -p $(CURDIR)/.minio -c conda-forge minio-server
+
+# Runs every fault point, of which `make test` has a sample.
+torture: $(VENV)/installed-dev
+	$(BIN)/python -m tests.torture $(TORTURE)
+
+soak: $(VENV)/installed-dev
+	$(BIN)/python -m tests.torture.soak 600
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)

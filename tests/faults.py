@@ -26,17 +26,34 @@ READING = [
 FINISHED, FAULT_SURVIVED, FAILED, KILLED = 0, 10, 11, -signal.SIGKILL
 
 
-def run_with_fault(work, point, fault):
+def count_operations(work, fault):
+    """Run `work` in a child, and return how many points `fault` has in it."""
+    source, sink = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            counter = _arm(-1, fault, None)[1]
+            work()
+            os.write(sink, b"%d" % next(counter))
+        finally:
+            os._exit(0)
+    os.close(sink)
+    os.waitpid(pid, 0)
+    with open(source) as answer:
+        return int(answer.read())
+
+
+def run_with_fault(work, point, fault, only=None):
     """Run `work` in a child, and say how it ended. FINISHED means that it never got that far.
 
-    `fault` is "kill", "EIO" for one failure, or "ENOSPC" for a disk that stays full.
+    `fault` is "kill", "EIO" for one failure, or "ENOSPC" for a disk that stays full. `only` names
+    the one kind of operation to count.
     """
     pid = os.fork()
     if pid:
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     status = 1
     try:
-        struck = _arm(point, fault)
+        struck, _ = _arm(point, fault, only)
         try:
             work()
             status = FAULT_SURVIVED if struck else FINISHED
@@ -49,11 +66,13 @@ def run_with_fault(work, point, fault):
         os._exit(status)
 
 
-def _arm(point, fault):
+def _arm(point, fault, only):
     counter, struck, victim = itertools.count(), [], os.getpid()
 
     def wrap(real, name):
         def operation(*arguments, **options):
+            if name == "write" and arguments[0] == 2:  # which is for the test to read
+                return real(*arguments)
             if next(counter) == point or (
                 struck and fault == "ENOSPC" and name in ("write", "mkdir")
             ):
@@ -69,5 +88,6 @@ def _arm(point, fault):
         return operation
 
     for owner, name in WRITING + (READING if fault == "EIO" else []):
-        setattr(owner, name, wrap(getattr(owner, name), name))
-    return struck
+        if only in (None, name):
+            setattr(owner, name, wrap(getattr(owner, name), name))
+    return struck, counter

@@ -10,17 +10,12 @@ from pathlib import Path
 import pytest
 
 from ambervault import CheckFailedError
-from ambervault.system import durable, libc
+from ambervault.system import libc
 from tests.faults import FAILED, FAULT_SURVIVED, FINISHED, KILLED, run_with_fault
 from tests.harness import Project, digest, numbered
+from tests.torture.scenarios import EVERY_KIND, FILES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-
-FILES = {"merged": numbered(), "gone/f": "f", "becomes_folder": "b", "becomes_file/x": "x"}
-EVERY_KIND = """
-    sed -i '2s/.*/agent/' merged; rm -r gone becomes_*; mkdir becomes_folder
-    echo y > becomes_folder/y; echo z > becomes_file; ln -s merged link; chmod 700 .
-"""
 
 
 def every_kind_of_write(base):
@@ -71,9 +66,8 @@ def each_point(tmp_path, scenario, fault, between=lambda project, point: None):
 
 
 @pytest.mark.parametrize("fault", ["kill", "EIO", "ENOSPC"])
-@pytest.mark.parametrize("scenario", [every_kind_of_write, the_folder_removed])
-def test_an_undo_leaves_the_old_state_or_the_new(tmp_path, scenario, fault):
-    assert set(each_point(tmp_path, scenario, fault)) == {False, True}
+def test_an_undo_of_the_whole_folder_leaves_the_old_state_or_the_new(tmp_path, fault):
+    assert set(each_point(tmp_path, the_folder_removed, fault)) == {False, True}
 
 
 def test_so_it_does_when_recovery_is_killed_too(tmp_path):
@@ -98,28 +92,6 @@ def test_so_it_does_without_atomic_exchange_or_bulk_sync(tmp_path, monkeypatch):
     monkeypatch.setattr(libc, "LINUX", False)
 
     assert set(each_point(tmp_path, every_kind_of_write, "kill")) == {False, True}
-
-
-@pytest.mark.parametrize("fault", ["kill", "EIO"])
-def test_a_capture_leaves_a_record_that_verifies_and_no_stale_lock(tmp_path, fault):
-    for point in itertools.count():
-        project = Project(tmp_path / str(point))
-        project.write({"a": "v0", "d/b": "b"})
-
-        def work(project=project):
-            with project.open() as workspace, workspace.start_step("work"):
-                (project / "a").write_text("v1")
-
-        ending = run_with_fault(work, point, fault)
-        assert ending in (FINISHED, FAULT_SURVIVED, FAILED, KILLED), point
-        with project.open() as workspace:
-            workspace.verify()
-            if project.read("a") == "v1":
-                workspace.undo(include_ambiguous=True)
-            assert project.read("a") == "v0", point
-        if ending == FINISHED:
-            break
-    assert point > 30
 
 
 @pytest.mark.parametrize("fault", ["kill", "ENOSPC"])
@@ -223,35 +195,3 @@ def test_recovery_leaves_a_path_that_was_edited_after_the_crash(tmp_path):
     assert project.snapshot() == old | {"merged": ("file", 0o644, b"after the crash")}
     (aborted,) = project.events("transaction_aborted")
     assert [conflict["path"] for conflict in aborted["conflicts"]] == ["merged"]
-
-
-def test_data_is_synced_before_it_gets_a_name_that_matters(tmp_path, monkeypatch):
-    project, _ = every_kind_of_write(tmp_path)
-    unsynced, real_write, real_sync = set(), os.write, durable.sync
-
-    def name(fd):
-        return os.readlink(f"/proc/self/fd/{fd}")
-
-    def write(fd, content):
-        if name(fd) == str(project.ledger):
-            assert unsynced == set()
-        unsynced.add(name(fd))
-        return real_write(fd, content)
-
-    def renaming(real, with_folders):
-        def rename(*arguments, **options):
-            assert {path for path in unsynced if not os.path.isdir(path)} == set()
-            target = name(arguments[2]) if with_folders else os.path.dirname(arguments[1]).decode()
-            unsynced.add(target or name(options["dst_dir_fd"]))
-            return real(*arguments, **options)
-
-        return rename
-
-    monkeypatch.setattr(os, "write", write)
-    monkeypatch.setattr(durable, "sync", lambda fd: (unsynced.discard(name(fd)), real_sync(fd)))
-    monkeypatch.setattr(os, "rename", renaming(os.rename, False))
-    monkeypatch.setattr(libc, "rename_exchange", renaming(libc.rename_exchange, True))
-    monkeypatch.setattr(libc, "rename_noreplace", renaming(libc.rename_noreplace, True))
-
-    assert undo(project).status == "complete"
-    assert unsynced == set()
