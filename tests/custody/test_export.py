@@ -1,7 +1,9 @@
 import os
 import random
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import pytest
 
@@ -121,3 +123,15 @@ def test_a_bundle_with_any_byte_changed_is_refused_or_reads_the_same(exported):
                 assert list(bundle.diff()) == expected
         except ambervault.IntegrityError as error:
             assert error.code == "bad_bundle"
+
+
+def test_a_copy_of_a_secret_file_and_a_password_column_are_withheld(project):
+    project.write({".netrc": "password swordfishy\n"})
+    with closing(sqlite3.connect(project / "app.db")) as db:
+        db.executescript("CREATE TABLE u (password); INSERT INTO u VALUES ('zebrahorse')")
+    project.agent("cp .netrc copy; rm app.db")
+
+    project.amber("export", "-o", "../bundle")
+
+    shown = (project.base / "bundle").read_bytes() + project.amber("diff", "--json").stdout
+    assert b"swordfishy" not in shown and b"zebrahorse" not in shown

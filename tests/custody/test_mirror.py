@@ -209,3 +209,26 @@ def test_a_sealed_ledger_goes_with_its_successor(history, remote):
     history.amber("vault", "fetch", remote.url)
 
     assert history.known("after") == {"b": "traced"}
+
+
+def test_a_fetch_keeps_later_events_and_brings_back_nothing_that_was_purged(history):
+    history.amber("vault", "mirror", "../mirror")
+    history.amber("vault", "mirror", "--off")
+    history.amber("vault", "purge", digest(numbered()), "-y", status=3)
+    history.agent("touch b", "later")
+    history.ledger.write_bytes(history.ledger.read_bytes().replace(b"sed", b"cat"))
+
+    assert history.json("vault", "fetch", "../mirror")["lost"] == 0
+    assert history.known("later") and not history.object(numbered()).exists()
+    history.ledger.write_bytes(history.ledger.read_bytes().replace(b"touch b", b"touch c"))
+    assert history.json("vault", "fetch", "../mirror", status=3)["lost"]
+
+
+def test_a_check_reads_a_folder_and_mends_it(history):
+    history.amber("vault", "mirror", "../mirror")
+    history.sh("find ../mirror -name '*.obj' -o -name '*-0*' | xargs truncate -s 1")
+
+    history.amber("vault", "mirror", "--check", status=5)
+    history.amber("vault", "mirror", "--check")
+    lose_both_tiers(history)
+    history.amber("vault", "fetch", "../mirror")

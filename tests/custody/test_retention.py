@@ -141,3 +141,30 @@ def test_a_purge_says_where_copies_remain(history):
         "line",
         f"{history.base}/mirror",
     }
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo plain sesame > f; git init -q; git add f; echo other > f",
+        """python -c "import sqlite3; db = sqlite3.connect('d'); db.execute('CREATE TABLE t (v)')
+for n in range(60): db.execute('INSERT INTO t VALUES (?)', ['x' * (4500 + n * 67) + 'plain sesame'])
+db.commit()" """,
+    ],
+)
+def test_a_secret_is_found_in_a_git_object_and_a_database(project, script):
+    project.sh(script.replace("python", AMBER[0]))
+    project.agent("rm -rf d .git")
+
+    assert (
+        len(project.json("vault", "purge", "--secret", "-y", input=b"plain sesame")["objects"]) == 1
+    )
+
+
+def test_a_purge_takes_a_folder_names_a_quoted_secret_and_refuses_a_typo(project):
+    project.write({"s/k": "leak"})
+    project.amber("run", "--", "sh", "-c", "rm -r s", "it's\"a\\secret")
+
+    assert project.json("vault", "purge", "--path", "s", "-y")["objects"] == [digest("leak")]
+    project.amber("vault", "purge", "--path", "t", "-y", status=2)
+    project.amber("vault", "purge", "--secret", "-y", input=b"it's\"a\\secret", status=3)

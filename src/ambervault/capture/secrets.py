@@ -34,7 +34,7 @@ class Scrubber:
             if isinstance(state, File) and state.size <= MIB:
                 with suppress(IntegrityError):  # `audit verify` reports it; it must not stop a step
                     values.update(secrets_in_env_file(store.objects.read(state.sha256)))
-        return Redactor(values)
+        return Redactor(values, store.history.secret_files())
 
     def scrub(self, text: str | Sequence[str]) -> str:
         """Take a text, or the words of a command. Inline media is archived, and named by digest."""

@@ -1,7 +1,7 @@
 """Masking secrets: by their shape, by the name that they are given, and by known value."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 MASK = b"[masked]"
@@ -137,6 +137,10 @@ def secrets_in_environment(variables: Iterable[tuple[bytes, bytes]]) -> Iterator
             yield value
 
 
+def is_secret_column(name: str) -> bool:
+    return name.lower() != "key" and any(secrets_in_environment([(name.encode(), b"x")]))
+
+
 def secrets_in_env_file(content: bytes) -> Iterator[bytes]:
     """Yield the values that have a secret's name, or that look random."""
     for match in _compiled(_ASSIGNMENT).finditer(content):
@@ -150,7 +154,9 @@ def secrets_in_env_file(content: bytes) -> Iterator[bytes]:
 class Redactor:
     """Masks secrets, and keeps every line break so that line numbers still hold."""
 
-    def __init__(self, known: Iterable[bytes] = ()) -> None:
+    def __init__(self, known: Iterable[bytes] = (), files: Mapping[str, str] | None = None) -> None:
+        self.files = files or {}
+        """By digest, the secret files' paths. A copy under another name is as secret."""
         values = {value for value in known if len(value) >= _MIN_KNOWN}
         self._known = sorted(values, key=len, reverse=True)
 

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from ambervault.core.changes import Attribution
+from ambervault.core.redaction import Redactor
 from ambervault.core.states import Database, Directory, File, State, Symlink, Unknown
 
 UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -58,7 +59,7 @@ def describe(state: State, *, digits: int = 64) -> str:
             kind = "database" if isinstance(state, Database) else "file"
             return f"{kind} {state.sha256[:digits]} ({size(state.size)}, mode {state.mode:04o})"
         case Symlink():
-            return f"link to {state.target}"
+            return f"link to {Redactor().mask_text(state.target)}"
         case Directory():
             return f"folder (mode {state.mode:04o})"
         case Unknown():

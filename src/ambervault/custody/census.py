@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from ambervault.capture.gates import has_gates
 from ambervault.core import paths
-from ambervault.core.errors import IntegrityError
+from ambervault.core.errors import IntegrityError, UsageError
 from ambervault.core.recovery_events import GrantIssued, GrantRevoked
 from ambervault.core.states import File
 from ambervault.store.history import SessionInfo
@@ -68,6 +68,15 @@ class Census:
         with closing(keeper), keeper.lock(has_vault=self._exclusive) as store:
             store.require_intact()
             yield keeper, store
+
+    def versions(self, workspace: str, path: str) -> list[str]:
+        """Return the digests of all that has been at a path, or below it."""
+        query = "SELECT sha256, what FROM uses WHERE workspace = ? AND role = 'file'"
+        rows = self.db.execute(query, (workspace,))
+        if found := [name for name, what in rows if paths.is_within(what, (path,))]:
+            return found
+        hint = "Check the path. For what a sealed ledger names, use --secret or a digest."
+        raise UsageError("unknown_path", f"No file has been recorded at {path}.", hint)
 
     def _count(self, store: Store) -> None:
         layout, position = store.layout, store.index.position

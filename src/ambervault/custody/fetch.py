@@ -33,6 +33,8 @@ class Fetched(Record, frozen=True, kw_only=True, omit_defaults=False):
     objects: int
     """How many were brought back."""
     held_back: int
+    lost: int
+    """How many lines of a damaged ledger here could not be kept. It lies beside the new one."""
     tampering: list[str]
 
 
@@ -55,8 +57,7 @@ def mirrored_workspaces(remote: Remote) -> dict[str, str]:
     for workspace in filter(re.compile("[0-9a-f]{16}").fullmatch, remote.folders(WORKSPACES)):
         shelf = _shelf(remote, workspace)
         newest = [own[0] for own in reversed(by_key(remote.versions(shelf.slips)).values())]
-        if slip := next(_slips(shelf, newest), None):
-            found[workspace] = slip.root
+        found[workspace] = next((slip.root for slip in _slips(shelf, newest)), "an unknown folder")
     return found
 
 
@@ -69,7 +70,7 @@ class Fetch:
         listed = list(remote.versions(self._shelf.top))
         self._versions, self.tampering = by_key(listed), list(tampering(listed))
         self.held_back: set[str] = set()
-        self.count = 0
+        self.count = self.lost = 0
 
     def run(self) -> None:
         layout = self._layout
@@ -93,31 +94,23 @@ class Fetch:
                 self._objects.sweep()
 
     def _assemble(self, fetched: Ledger) -> None:
-        """Take, of each piece, the oldest version that goes on from the chain so far."""
-        link, pieces = chain.START, self._shelf.pieces
-        with open(
-            os.open(fetched.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb"
-        ) as file:
-            for key, versions in self._versions.items():
-                span = re.fullmatch(re.escape(pieces) + "([0-9]{12})-([0-9]{12})", key)
-                for version in (
-                    versions if span and int(span[1]) <= link.seq + 1 <= int(span[2]) else ()
-                ):
-                    assert span
-                    lines = self._shelf.read(version).split(b"\n")[link.seq + 1 - int(span[1]) : -1]
-                    content = [line + b"\n" for line in lines]
-                    with suppress(IntegrityError, ValueError):
-                        *_, (_, end) = chain.follow(content, start=link)
-                        if end.seq == int(span[2]):
-                            file.writelines(content)
-                            link = end
-                            break
+        """Write the mirror's ledger, and then whatever of ours goes on from it."""
+        link, ours = chain.START, Ledger(self._layout.ledger)
+        with open(fetched.path, "wb", opener=files.private) as file:
+            for lines, link in self._shelf.chain(self._versions):  # noqa: B007
+                file.writelines(lines)
+            if not link.seq:
+                raise IntegrityError(
+                    "mirror_damaged", "The mirror has no whole ledger.", "Try another copy."
+                )
+            later = list(islice(ours.lines(), link.seq, None)) if files.lstat(ours.path) else []
+            self.lost = len(later)
+            with suppress(IntegrityError):
+                for line, _ in zip(later, chain.follow(later, start=link), strict=False):
+                    file.write(line)
+                    self.lost -= 1
             file.flush()
             durable.sync(file.fileno())
-        if not link.seq:
-            raise IntegrityError(
-                "mirror_damaged", "The mirror has no whole ledger.", "Try another copy."
-            )
 
     def _is_behind(self, fetched: Ledger) -> bool:
         """Say whether the mirror's ledger is to replace ours. A damaged one is kept beside it."""
@@ -139,15 +132,18 @@ class Fetch:
         return any(islice(fetched.lines(), length, None))
 
     def _bring_objects(self, fetched: Ledger) -> None:
-        wanted, removed = set[str](), set[str]()
+        wanted, removed, excused = set[str](), set[str](), set[str]()
         for event, _ in fetched.read():
             for named in named_by(self._objects, event):
                 if named.role != "list":
                     wanted.add(named.sha256)
+                    removed.discard(named.sha256)  # it may have been archived again
                 else:  # which is read next
                     self._bring([named.sha256])
-            if isinstance(event, ContentRemoved) and event.reason == "purged":
-                removed.update(listings.load_list(self._objects, event.objects, str))
+            if isinstance(event, ContentRemoved):
+                gone = listings.load_list(self._objects, event.objects, str)
+                excused.update(gone)
+                removed.update(gone if event.reason != "not_mirrored" else ())
             elif isinstance(event, WorkspaceCreated) and event.sealed and event.sealed.sha256:
                 self._bring([event.sealed.sha256])
                 with suppress(FileExistsError, FileNotFoundError):
@@ -159,7 +155,9 @@ class Fetch:
         for at in range(0, len(pending), _AT_ONCE):
             self._bring(pending[at : at + _AT_ONCE])
         slips = [own[0] for key, own in self._versions.items() if key.startswith(self._shelf.slips)]
-        absent = {name for name in pending if files.lstat(self._objects.path(name)) is None}
+        absent = {
+            name for name in wanted - excused if files.lstat(self._objects.path(name)) is None
+        }
         if absent:
             self.held_back = absent & {
                 name for slip in _slips(self._shelf, slips) for name in slip.held_back
@@ -184,7 +182,7 @@ class Fetch:
             self._objects.verify(name)
             return False
         for version in self._versions.get(self._shelf.object(name), ()):
-            with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            with open(path, "w+b", opener=files.private) as file:
                 self._shelf.remote.get(version, file)
                 file.flush()
                 if files.digest(file.fileno()) == name:

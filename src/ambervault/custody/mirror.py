@@ -4,6 +4,7 @@ It does not hold the workspace's lock. The ledger only grows, and no prune takes
 """
 
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -19,7 +20,7 @@ from ambervault.core.events import AnyEvent, MirrorSet, WorkspaceCreated
 from ambervault.core.redaction import Redactor
 from ambervault.core.states import Record
 from ambervault.custody import checkpoints
-from ambervault.custody.remotes import open_remote
+from ambervault.custody.remotes import Version, open_remote
 from ambervault.custody.secrecy import bears_secret
 from ambervault.custody.shelf import THREADS, Shelf, Slip, by_key, tampering
 from ambervault.store import database
@@ -27,6 +28,7 @@ from ambervault.store.layout import Layout
 from ambervault.store.mirroring import MirrorProgress, read_progress, write_progress
 from ambervault.store.naming import Named, named_by
 from ambervault.store.store import Store
+from ambervault.system import files
 
 _PIECE_BYTES = 8 << 20
 _AT_ONCE = 256
@@ -176,7 +178,8 @@ class Mirror:
                 zip(batch, self._pool.map(lambda item: self._put(*item), batch), strict=True)
             )
             copies = [(name, version) for (name, _), version in done if version is not None]
-            held += (name for (name, _), version in done if version is None)
+            unsent = (name for (name, _), version in done if version is None)
+            held += (name for name in unsent if files.lstat(self._objects.path(name)))
             with self._sent:
                 self._note(copies)
             self._sent_objects += len(copies)
@@ -200,28 +203,33 @@ class Mirror:
         shelf = self._shelf
         listed = list(shelf.remote.versions(shelf.top))
         yield from tampering(listed)
-        there = {(version.key, version.id) for version in listed}
+        there = by_key(listed)
         query = "SELECT sha256, version FROM sent WHERE url = ?"
         for name, version in self._sent.execute(query, (self._url,)).fetchall():
-            if (shelf.object(name), version or "") not in there and (
-                shelf.object(name),
-                "null",
-            ) not in there:
+            if not self._is_kept(name, version, there.get(shelf.object(name), [])):
                 again = self._put(name, set())
                 with self._sent:
                     self._sent.execute(
                         "UPDATE sent SET version = ? WHERE url = ? AND sha256 = ?",
                         (again, self._url, name),
                     )
-                yield f"{shelf.object(name)} was gone" + ", and has been sent again" * (
+                yield f"{shelf.object(name)} was gone or damaged" + ", and has been sent again" * (
                     again is not None
                 )
-        covered = 0
-        for key in by_key(version for version in listed if version.key.startswith(shelf.pieces)):
-            first, _, last = key.removeprefix(shelf.pieces).partition("-")
-            if first.isdecimal() and last.isdecimal() and int(first) <= covered + 1:
-                covered = max(covered, int(last))
-        if covered < self._end.seq:
+        covered = max((link.seq for _, link in shelf.chain(there)), default=0)
+        spans = (key.removeprefix(shelf.pieces) for key in there if key.startswith(shelf.pieces))
+        if covered < self._end.seq or any(shelf.slips + span not in there for span in spans):
             self._save(link=chain.START)
             self._send(chain.read_one(next(self._ledger.lines()), 1))
-            yield f"the ledger was gone from event {covered + 1} on, and has been sent again"
+            yield "part of the ledger was gone or damaged, and it has been sent again"
+
+    def _is_kept(self, name: str, sent: str | None, versions: list[Version]) -> bool:
+        """A version cannot change. Where there are none, the bytes must be read."""
+        if sent not in (None, "", "null"):
+            return any(version.id == sent for version in versions)
+        for version in versions:
+            with tempfile.TemporaryFile(dir=self._layout.mirror) as copy:
+                self._shelf.remote.get(version, copy)
+                copy.flush()
+                return files.digest(copy.fileno()) == name
+        return False

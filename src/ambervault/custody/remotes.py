@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, Protocol
 
-from ambervault.system import durable
+from ambervault.system import durable, files
 
 
 class Version(NamedTuple):
@@ -44,9 +44,7 @@ class Folder:
         os.stat(self._root)  # a drive that is not mounted must not be made again as a folder
         path = os.fsencode(os.path.join(self._root, key))
         durable.make_folder(os.path.dirname(path))
-        with open(
-            os.open(path + b".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb"
-        ) as file:
+        with open(path + b".new", "wb", opener=files.private) as file:
             shutil.copyfileobj(source, file)
             file.flush()
             durable.sync(file.fileno())

@@ -147,8 +147,13 @@ def plan_purge(census: Census, digests: Collection[str], secret: bytes | None) -
     db, chosen, remains = census.db, set(digests), [fault.message for fault in census.faults]
     objects = Objects(Layout(census.tiers, ""))
     for (name,) in db.execute("SELECT sha256 FROM stored").fetchall() if secret else ():
-        with objects.open(name) as fd:
-            chosen.update([name] * secrecy.holds(files.chunks(fd), secret or b""))
+        chosen.update([name] * secrecy.holds(objects, name, secret or b""))
+    packs = db.execute(
+        "SELECT count(DISTINCT sha256) FROM uses JOIN stored USING (sha256)"
+        " WHERE what GLOB '*.pack'"
+    )
+    if secret and (count := packs.fetchone()[0]):
+        remains.append(f"perhaps {count:,} of git's packs, which cannot be searched")
     for name, workspace, what, role, need in db.execute(
         "SELECT sha256, workspace, what, role, need FROM uses"
     ).fetchall():
@@ -163,9 +168,12 @@ def plan_purge(census: Census, digests: Collection[str], secret: bytes | None) -
 
 
 def _copies(layout: Layout, chosen: Collection[str], secret: bytes | None) -> Iterator[str]:
-    for number, line in enumerate(Ledger(layout.ledger).lines() if secret else (), 1):
-        if secret and secret in line:
-            yield f"line {number} of {os.fsdecode(layout.ledger)} and of any mirror"
+    forms = secrecy.spellings(secret) if secret else set()
+    for entry in os.scandir(layout.forensic) if forms else ():
+        lines = Ledger(entry.path).lines() if entry.name.endswith(b".jsonl") else iter(())
+        for number, line in enumerate(lines, 1):
+            if any(form in line for form in forms):
+                yield f"line {number} of {os.fsdecode(entry.path)} and of any mirror"
     if files.lstat(layout.mirror):
         with closing(sent_copies(layout)) as sent:
             for name in sorted(chosen):

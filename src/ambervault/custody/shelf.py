@@ -1,10 +1,13 @@
 """One workspace's keys in a mirror. docs/custody.md has the layout."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ambervault.core.errors import AmberError
+from ambervault.core import chain
+from ambervault.core.chain import Link
+from ambervault.core.errors import AmberError, IntegrityError
 from ambervault.core.states import Record
 from ambervault.custody.checkpoints import Checkpoint
 from ambervault.custody.remotes import Remote, Version
@@ -43,6 +46,25 @@ class Shelf:
 
     def write(self, key: str, content: bytes) -> None:
         self.remote.put(key, io.BytesIO(content))
+
+    def chain(self, versions: dict[str, list[Version]]) -> Iterator[tuple[list[bytes], Link]]:
+        """Yield the ledger by pieces: of each, the oldest version that goes on from the last."""
+        link = chain.START
+        for key, own in versions.items():
+            span = re.fullmatch(re.escape(self.pieces) + "([0-9]{12})-([0-9]{12})", key)
+            first, last = map(int, span.groups()) if span else (0, 0)
+            for version in own if first <= link.seq + 1 <= last else ():
+                lines = [
+                    line + b"\n"
+                    for line in self.read(version).split(b"\n")[link.seq + 1 - first : -1]
+                ]
+                try:
+                    *_, (_, end) = chain.follow(lines, start=link)
+                except (IntegrityError, ValueError):
+                    continue
+                if end.seq == last:
+                    yield lines, (link := end)
+                    break
 
     def newest_checkpoint(self, after: int = 0) -> Checkpoint | None:
         """Of one key's versions, the first counts: any other is an overwrite."""

@@ -95,7 +95,9 @@ class Differ:
         hunks = shown = unified.make_hunks(old_lines, new_lines, edits)
         if hunks and self._redactor:
             old_masked, new_masked = old, new
-            for name in {source, change.path}:  # a file's name says how much of it is secret
+            digests = (state.sha256 for state in (before, after) if isinstance(state, File))
+            names = {source, change.path, *filter(None, map(self._redactor.files.get, digests))}
+            for name in names:  # a file's name says how much of it is secret
                 old_masked = self._redactor.mask(old_masked, name)
                 new_masked = self._redactor.mask(new_masked, name)
             if old_masked != old or new_masked != new:

@@ -61,10 +61,14 @@ class Files:
     def _edit(self, edit: Edit) -> Content:
         who, *facts = edit.provenance()
         diffs = [diff for diff in edit.diffs if diff.hunks]
-        if not (diffs or edit.fault):
+        removed = any(diff.form == "removed" for diff in edit.diffs)
+        fault = (
+            edit.fault or "Only its digests are kept: it was pruned, purged or withheld." * removed
+        )
+        if not (diffs or fault):
             return ""
         heading = tag("p", tag("strong", who), (tag("span.soft", f" · {fact}") for fact in facts))
-        return heading, tag("p.bad", edit.fault) if edit.fault else "", map(self._diff, diffs)
+        return heading, tag("p.bad", fault) if fault else "", map(self._diff, diffs)
 
     def _diff(self, diff: FileDiff) -> Content:
         rows = list(islice(_rows(diff), _LINES))

@@ -80,7 +80,7 @@ def _verdict(
     detail = f"{undone:,} of {words.plural(total, 'path')} taken back"
     detail += f", {words.plural(repaired, 'other repair')} made" * bool(repaired)
     if not (conflicts or repaired or any(file.undone != "no" for file in report.files)):
-        changed = f"{words.plural(total, 'path')} changed, and the changes are in place."
+        changed = f"{words.plural(total, 'path')} changed, and no undo of them stands."
         return _banner("verdict", "", "Not undone", changed)
     is_sound = verifies and not (
         report.gaps or any(step.outcome == "running" for step in report.commands)

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Literal
 
 from ambervault.core.recovery import RowConflict
-from ambervault.core.redaction import MASK, Redactor, secrets_in_environment
+from ambervault.core.redaction import MASK, Redactor, is_secret_column
 from ambervault.core.rows import SCHEMA, Row, RowChange, RowSet, Table, Value, differing
 from ambervault.core.states import Record
 from ambervault.databases.worktable import Worktable
@@ -35,8 +35,7 @@ class RowDiff(Record, frozen=True, kw_only=True, omit_defaults=False):
 def literal(column: str, value: Value, redactor: Redactor | None) -> str:
     if value is None:
         return "NULL"
-    is_secret = column.lower() != "key" and any(secrets_in_environment([(column.encode(), b"x")]))
-    if redactor and is_secret:
+    if redactor and is_secret_column(column):
         return MASK.decode()
     if isinstance(value, bytes):
         shown = value[: _LONGEST // 16] if redactor else value

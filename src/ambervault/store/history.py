@@ -12,7 +12,7 @@ from ambervault.core.events import SessionKind, SessionState, ToolUse
 from ambervault.core.git import Head
 from ambervault.core.limits import Limits
 from ambervault.core.protection import SCAN_ONLY, Protection
-from ambervault.core.redaction import is_env_file
+from ambervault.core.redaction import is_env_file, is_secret_file
 from ambervault.core.states import Database, Directory, File, Record
 
 SCHEMA = """
@@ -35,6 +35,7 @@ CREATE TABLE changes (
     seq INTEGER, path TEXT, reversed INTEGER, body BLOB, PRIMARY KEY (seq, path)) WITHOUT ROWID;
 CREATE INDEX changes_by_path ON changes (path, seq);
 CREATE TABLE changed_databases (seq INTEGER PRIMARY KEY);
+CREATE TABLE secret_files (sha256 TEXT PRIMARY KEY, path TEXT) WITHOUT ROWID;
 CREATE TABLE former_env_files (sha256 TEXT UNIQUE, size INTEGER);
 CREATE TABLE heads (repository TEXT, seq INTEGER, body BLOB, PRIMARY KEY (repository, seq))
 """
@@ -354,6 +355,19 @@ class History:
         """Return the size of each version of a file that was stored after `seq`."""
         states = (change.after for change in self._newest_first(path, seq))
         return [state.size for state in states if isinstance(state, File)]
+
+    def note_secret_files(self, changes: Iterable[Change]) -> None:
+        rows = (
+            (state.sha256, change.path)
+            for change in changes
+            if is_secret_file(change.path)
+            for state in (change.before, change.after)
+            if isinstance(state, File) and state.size
+        )
+        self._db.executemany("INSERT OR IGNORE INTO secret_files VALUES (?, ?)", rows)
+
+    def secret_files(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT sha256, path FROM secret_files"))
 
     def former_env_files(self) -> list[File]:
         """Return the latest contents to have left environment files. They are secrets still."""

@@ -100,6 +100,7 @@ class Index:
         self.position = _position(row[0]) if row else Position()
 
     def apply(self, changes: Sequence[Change]) -> None:
+        self.history.note_secret_files(changes)
         self.tree.apply(change for change in changes if not change.beyond)
         self.sightings.put((change.path, (change.after, ())) for change in changes if change.beyond)
 

@@ -39,6 +39,11 @@ class opened:
         os.close(self._fd)
 
 
+def private(path: bytes | str, flags: int) -> int:
+    """An opener for `open`, whose new files only their owner can read."""
+    return os.open(path, flags, 0o600)
+
+
 def lstat(path: bytes, *, at: int | None = None) -> os.stat_result | None:
     """Return None only when nothing is there. Unlike `os.path.lexists`, it hides no error."""
     try:

@@ -101,6 +101,7 @@ def fetch(
         events=head.seq,
         objects=fetching.count,
         held_back=len(held),
+        lost=fetching.lost,
         tampering=fetching.tampering,
     )
 

@@ -160,13 +160,10 @@ class Vault:
             raise UsageError("usage", "Nothing was named.", "Give a digest, --path or --secret.")
 
         def plan(census: "Census") -> "Removal":
-            query = "SELECT sha256 FROM uses WHERE workspace = ? AND role = 'file' AND what = ?"
-            found = (
-                row[0]
-                for p in spelled
-                for row in census.db.execute(query, (self._layout.workspace, p))
-            )
-            return plan_purge(census, {*chosen, *found}, secret)
+            found = {
+                name for path in spelled for name in census.versions(self._layout.workspace, path)
+            }
+            return plan_purge(census, chosen | found, secret)
 
         return self._remove("purge", plan, dry_run, digest)
 
@@ -184,4 +181,7 @@ class Vault:
             removal = plan(census)
             if not dry_run:
                 carry_out(census, removal, self._layout.workspace, locked.caller.name, digest)
-            return removal
+        if not dry_run:
+            with self._access.lock() as locked:
+                locked.mirror_later()
+        return removal
