@@ -4,12 +4,14 @@ import os
 import shutil
 import signal
 import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.harness import numbered, results, snapshot, wait_until
+from tests.harness import AMBER, numbered, results, snapshot, wait_until
+from tests.servers import need
 
 
 @pytest.fixture
@@ -213,3 +215,15 @@ def test_a_very_deep_path_does_not_kill_the_gate(project):
         assert project.agent(f"echo x > {deep}/f")["outside"] == 1
     finally:
         project.sh("rm -r ~/a")
+
+
+def test_a_gate_that_dies_before_it_listens_holds_nobody_up(project):
+    strace = [need(shutil.which("strace"), "strace"), "-f", "-o", os.devnull]
+    command = [*strace, "-e", "inject=setsid:signal=KILL", *AMBER, "run", "--", "touch", "made"]
+
+    done = subprocess.run(
+        command, cwd=project.root, env=project.env, capture_output=True, text=True, timeout=60
+    )
+
+    assert "The gate's process died" in done.stderr
+    assert not (project.root / "made").exists()

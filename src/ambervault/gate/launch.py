@@ -94,11 +94,18 @@ class _Life:
         assert self._link
         libc.adopt_orphans()
         ours, theirs = _socket.socketpair()
-        self._command = command.start(lambda: channel.send_descriptor(theirs, seccomp.install()))
+        own = (ours, self._link, self._control)
+
+        def enter() -> None:
+            for end in own:  # held on to, they would hide this process's death from both sides
+                end.close()
+            channel.send_descriptor(theirs, seccomp.install())
+
+        self._command = command.start(enter)
         theirs.close()
         channel.send(self._link, b"%d" % self._command)
         given = list(_given_files())
-        _detach({ours.fileno(), self._link.fileno(), self._control.fileno()})
+        _detach({end.fileno() for end in own})
 
         from ambervault.gate.supervisor import Supervisor, on_children
 
