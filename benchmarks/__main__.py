@@ -5,7 +5,18 @@ from importlib import import_module
 
 from benchmarks.harness import clean_up
 
-SUITES = ["capture", "ledger", "checkout", "recorder", "gate", "recovery", "workbench", "custody"]
+SUITES = [
+    "capture",
+    "ledger",
+    "checkout",
+    "recorder",
+    "gate",
+    "recovery",
+    "workbench",
+    "custody",
+    "interfaces",
+    "scale",
+]
 
 clean_up()
 try:

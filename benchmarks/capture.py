@@ -1,4 +1,4 @@
-"""Capture and undo through the command line, beside shadow git and jj."""
+"""Capture and undo through the command line, beside shadow git, jj and restic."""
 
 import os
 import statistics
@@ -7,7 +7,6 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.harness import (
     AMBER,
-    disk_megabytes,
     environment,
     fresh,
     stand_alone,
@@ -15,59 +14,31 @@ from benchmarks.harness import (
     target,
     timed,
 )
+from benchmarks.peers import TOOLS
 
-ROUNDS = {"pip": 5, "django": 5, "linux": 2}
+ROUNDS = {"pip": 3, "django": 5, "linux": 1}
 EDITED = {"pip": "pip/__init__.py", "django": "django/__init__.py", "linux": "Makefile"}
-SNAPSHOT = "git add -A && git write-tree"
 
 
-def amber(tree):
-    env = environment()
-    return timed([AMBER, "run", "--", "true"], tree, env), env["HOME"]
-
-
-def shadow_git(tree):
-    env = environment()
-    env["GIT_DIR"] = f"{env['HOME']}/shadow"
-    timed(["git", "init", "-q"], env["HOME"], env)
-    return timed(["sh", "-c", SNAPSHOT], tree, env | {"GIT_WORK_TREE": "."}), env["HOME"]
-
-
-def jj(tree):
-    env = environment() | {"JJ_USER": "bench", "JJ_EMAIL": "bench@example.invalid"}
-    home = Path(env["HOME"])
-    timed(["jj", "git", "init", "--no-colocate"], home, env)
-    (home / ".jj").rename(tree / ".jj")
-    try:
-        unlimited = "--config=snapshot.max-new-file-size=1GiB"
-        return timed(["jj", unlimited, "log", "-r@", "-Tcommit_id"], tree, env), home
-    finally:
-        (tree / ".jj").rename(home / ".jj")
-
-
-def first_capture(name):
-    """Return each tool's best time, with its memory and disk use. The tools take turns."""
-    tree, runs = inputs.tree(name), {amber: [], shadow_git: [], jj: []}
+def compare(name):
+    """Return each tool's best first capture, its disk, and the seconds to record and undo."""
+    tree, runs = inputs.tree(name), {kind: [] for kind in TOOLS}
     for _ in range(ROUNDS[name]):
-        for tool, results in runs.items():
+        for kind, own in runs.items():
+            tool = kind(tree)
             os.sync()
-            results.append(tool(tree))
-    best = (min(results) for results in runs.values())
-    return [(cost, disk_megabytes(folder)) for cost, folder in best]
-
-
-def everyday(name):
-    """Return the median seconds of each command, around an edit of one file."""
-    tree, env = inputs.tree(name), environment()
-    timed([AMBER, "run", "--", "true"], tree, env)
-    os.sync()
-    commands = {
-        "run": ["run", "--", "sh", "-c", f"echo $$ >> {EDITED[name]}"],
-        **{verb: [verb] for verb in ("diff", "status", "log")},
-        "undo": ["undo", "--yes"],
-    }
-    rounds = [[timed([AMBER, *c], tree, env).seconds for c in commands.values()] for _ in range(9)]
-    return dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+            own.append((tool.snapshot(), tool))
+    results, path = [], tree / EDITED[name]
+    original = path.read_bytes()
+    for own in runs.values():
+        cost, tool = min(own, key=lambda run: run[0])
+        disk, rounds = tool.disk(), []
+        os.sync()
+        for _ in range(5):
+            rounds.append((tool.around(f"echo $$ >> {path}"), tool.undo(EDITED[name]).seconds))
+            assert path.read_bytes() == original, tool.name
+        results.append((cost, disk, *map(statistics.median, zip(*rounds, strict=True))))
+    return results
 
 
 def huge_file():
@@ -90,27 +61,28 @@ def huge_file():
 
 def main():
     inputs.peers()
-    first = {name: first_capture(name) for name in ROUNDS}
-    table(
-        "First capture: seconds, memory, disk",
-        ["Tree", "amber", "shadow git", "jj"],
-        [
-            [name, *(f"{c.seconds:.2f} s, {c.megabytes:.0f} MB, {d:.0f} MB" for c, d in results)]
-            for name, results in first.items()
-        ],
-    )
-    daily = {name: everyday(name) for name in ROUNDS}
-    table(
-        "After an edit of one file: milliseconds",
-        ["Tree", *daily["pip"]],
-        [[name, *(f"{s * 1000:.0f}" for s in times.values())] for name, times in daily.items()],
-    )
+    found = {name: compare(name) for name in ROUNDS}
+    measures = {
+        "first capture, s": lambda cost, *_: f"{cost.seconds:.2f}",
+        "its memory, MB": lambda cost, *_: f"{cost.megabytes:,.0f}",
+        "its disk, MB": lambda _, disk, *__: f"{disk:,.0f}",
+        "record a command, ms": lambda *result: f"{result[2] * 1000:,.0f}",
+        "undo it, ms": lambda *result: f"{result[3] * 1000:,.0f}",
+    }
+    rows = [
+        [name, measure, *(show(*result) for result in results)]
+        for name, results in found.items()
+        for measure, show in measures.items()
+    ]
+    table("Beside the peers", ["Tree", "Measure", *(tool.name for tool in TOOLS)], rows)
     print()
     for name in ("django", "linux"):
-        ours, *theirs = (cost.seconds for cost, _ in first[name])
-        target(f"first capture of {name}, times faster than both", min(theirs) / ours, at_least=2)
-    target(
-        "undo on linux over undo on pip", daily["linux"]["undo"] / daily["pip"]["undo"], at_most=1.5
-    )
-    target("MB of memory on linux", first["linux"][0][0].megabytes, at_most=250)
+        ours, git, jj, _ = (result[0].seconds for result in found[name])
+        target(
+            f"first capture of {name}, times faster than git and jj",
+            min(git, jj) / ours,
+            at_least=2,
+        )
+    target("undo on linux over undo on pip", found["linux"][0][3] / found["pip"][0][3], at_most=1.5)
+    target("MB of memory on linux", found["linux"][0][0].megabytes, at_most=250)
     target("MB of memory on a 2 GB file", huge_file(), at_most=250)

@@ -41,9 +41,9 @@ def _linux(name, download):
 
 def peers():
     path = f"{WORK / 'peers/bin'}:{os.environ['PATH']}"
-    if shutil.which("jj", path=path):
+    if shutil.which("jj", path=path) and shutil.which("restic", path=path):
         return
     if not shutil.which("micromamba"):
-        sys.exit("The benchmarks need jj on PATH, or micromamba to install it.")
+        sys.exit("The benchmarks need jj and restic on PATH, or micromamba to install them.")
     create = ["micromamba", "create", "-qy", "-p", WORK / "peers", "-c", "conda-forge"]
-    subprocess.run([*create, "git", "jujutsu"], check=True)
+    subprocess.run([*create, "git", "jujutsu", "restic"], check=True)

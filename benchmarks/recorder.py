@@ -11,8 +11,9 @@ from pathlib import Path
 import ambervault
 from ambervault import Call
 from benchmarks import inputs
-from benchmarks.capture import EDITED, SNAPSHOT
-from benchmarks.harness import AMBER, environment, median_seconds, table, target, timed
+from benchmarks.capture import EDITED
+from benchmarks.harness import AMBER, environment, median_seconds, table, target
+from benchmarks.peers import Jujutsu, ShadowGit
 
 FASTER = {"pip": 4, "django": 10, "linux": 40}
 
@@ -23,28 +24,11 @@ def edit(path):
 
 
 def peer_snapshots(tree, path):
-    """Return the median seconds of a snapshot after one edit, by shadow git and by jj."""
-    env = environment() | {"JJ_USER": "bench", "JJ_EMAIL": "bench@example.invalid"}
-    home = Path(env["HOME"])
-    git = env | {"GIT_DIR": str(home / "shadow")}
-    timed(["git", "init", "-q"], home, git)
-    timed(["jj", "git", "init", "--no-colocate"], home, env)
-
-    def snapshots(command, env):
-        timed(command, tree, env)
+    """Yield the median seconds of a snapshot after one edit, by shadow git and by jj."""
+    for tool in (ShadowGit(tree), Jujutsu(tree)):
+        tool.snapshot()
         os.sync()
-        return statistics.median(
-            (edit(path), timed(command, tree, env))[1].seconds for _ in range(9)
-        )
-
-    shadow = snapshots(["sh", "-c", SNAPSHOT], git | {"GIT_WORK_TREE": "."})
-    (home / ".jj").rename(tree / ".jj")
-    try:
-        return shadow, snapshots(
-            ["jj", "--config=snapshot.max-new-file-size=1GiB", "log", "-r@", "-Tcommit_id"], env
-        )
-    finally:
-        (tree / ".jj").rename(home / ".jj")
+        yield statistics.median((edit(path), tool.snapshot())[1].seconds for _ in range(9))
 
 
 def hook_over_python(tree, path, env):
