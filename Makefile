@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
 
-.PHONY: demo test lint package clients minio torture soak bench
+.PHONY: demo test lint package clients minio torture soak docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/amber demo
@@ -36,6 +36,9 @@ torture: $(VENV)/installed-dev
 
 soak: $(VENV)/installed-dev
 	$(BIN)/python -m tests.torture.soak 600
+
+docs: $(VENV)/installed
+	$(BIN)/python scripts/write_reference.py > docs/reference.md
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)

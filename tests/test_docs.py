@@ -55,3 +55,32 @@ def test_the_format_lists_each_event_with_its_fields(event):
     assert {*re.findall(r"`(\w+)`", row), "seq", "prev", "at", "session"} == {
         *event.__struct_fields__
     }
+
+
+def test_the_command_reference_is_current():
+    script = DOCS.parent / "scripts/write_reference.py"
+
+    assert (
+        subprocess.check_output([sys.executable, script], text=True)
+        == (DOCS / "reference.md").read_text()
+    )
+
+
+def test_the_defaults_of_recovery_are_as_shown(project):
+    project.policy(blocks(DOCS / "recovery.md", "toml")[0])
+
+    assert project.text("policy", "show") == 'profile = "default"\n'
+
+
+@pytest.mark.parametrize(
+    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+)
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+
+        assert target.exists() and anchor in (
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        )

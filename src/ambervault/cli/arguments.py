@@ -52,5 +52,5 @@ class Actions:
 
     def add(self, name: str, function: Callable[..., int], summary: str) -> ArgumentParser:
         parser = self._parsers.add_parser(name, help=summary, description=f"{summary}.")
-        parser.set_defaults(action=function)
+        parser.set_defaults(run=function)
         return parser

@@ -2,12 +2,13 @@
 
 import re
 import tomllib
+from typing import Any
 
 import msgspec
 
 from ambervault.core.errors import UsageError
 from ambervault.core.policy import Policy, Profile, Rule, path_matcher
-from ambervault.core.recovery import Points, RecoveryPolicy
+from ambervault.core.recovery import RecoveryPolicy
 from ambervault.core.states import Record
 
 MAX_BYTES = 256 << 10
@@ -98,14 +99,21 @@ def format_policy(policy: Policy) -> str:
     if policy.writable:
         lines.append(f"writable = {_toml(policy.writable)}")
     tables = [("[[rule]]", msgspec.to_builtins(rule)) for rule in policy.rules]
-    recovery = msgspec.to_builtins(policy.recovery)
-    inner = {name: recovery.pop(name, {}) for name in ("points", "version_columns")}
+    recovery = _changed(policy.recovery)
+    inner = {"points": _changed(policy.recovery.points)}
+    inner["version_columns"] = recovery.pop("version_columns", {})
+    recovery.pop("points", None)
     tables += [("[recovery]", recovery), *((f"[recovery.{n}]", t) for n, t in inner.items())]
     for heading, fields in tables:
-        if fields and fields != msgspec.to_builtins(Points()):
+        if fields:
             lines += ["", heading]
             lines += (f"{_key(key)} = {_toml(value)}" for key, value in fields.items())
     return "\n".join(lines)
+
+
+def _changed(record: msgspec.Struct) -> dict[str, Any]:
+    defaults = msgspec.structs.asdict(type(record)())
+    return {k: v for k, v in msgspec.structs.asdict(record).items() if v != defaults[k]}
 
 
 def _key(name: str) -> str:

@@ -11,11 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     track.add_argument("url", metavar="URL", help="as the tables' owner; no password is kept")
     track.add_argument("tables", nargs="*", metavar="TABLE", help="default: all")
     untrack = actions.add("untrack", _untrack, "Remove the triggers, the journal and the grants")
-    untrack.add_argument("url", metavar="URL")
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
+    untrack.add_argument("url", metavar="URL", help="as it was tracked")
 
 
 def _track(context: Context, arguments: Namespace) -> int:

@@ -1,6 +1,8 @@
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import to_builtins
 
@@ -31,13 +33,14 @@ def configure(parser: ArgumentParser) -> None:
     actions.add("sentinel", _sentinel, "Look for writes that went round a lease")
     rescue = actions.add("rescue", _rescue, "Replace a file past policy and leases, from a console")
     for action in (checkout, write, restore, release, versions, rescue):
-        action.add_argument("path", metavar="PATH")
+        action.add_argument("path", metavar="PATH", help="a file in the workspace")
+        action.set_defaults(run=partial(_on_path, action.get_default("run")))
     for action in (write, restore, release):
-        action.add_argument("--lease", required=True, metavar="ID")
+        action.add_argument("--lease", required=True, metavar="ID", help="as checkout printed it")
     for action in (write, restore):
         action.add_argument("-y", "--yes", action="store_true", help="approve it if policy asks")
-    checkout.add_argument("--owner", required=True, metavar="NAME")
-    checkout.add_argument("--intent", default="", metavar="TEXT")
+    checkout.add_argument("--owner", required=True, metavar="NAME", help="who holds the lease")
+    checkout.add_argument("--intent", default="", metavar="TEXT", help="why, for the record")
     checkout.add_argument(
         "--ttl", type=count, default=DEFAULT_TTL, metavar="SECONDS", help="default: an hour"
     )
@@ -47,17 +50,18 @@ def configure(parser: ArgumentParser) -> None:
     )
     restore.add_argument("--version", metavar="V", help="default: the lease's baseline")
     restore.add_argument("--pin", metavar="SHA256", help="the digest that the version must have")
-    rescue.add_argument("--by", default="", metavar="operator")
+    rescue.add_argument("--by", default="", metavar="operator", help="required, and recorded")
     rescue.add_argument("--to", required=True, metavar="SHA256", help="the object to put there")
     rescue.add_argument(
         "--expect", required=True, metavar="SHA256", help="what is there, or: absent"
     )
 
 
-def run(context: Context, arguments: Namespace) -> int:
-    if "path" in arguments:
-        (arguments.path,) = context.paths([arguments.path])
-    return int(arguments.action(context, arguments))
+def _on_path(
+    function: Callable[[Context, Namespace], int], context: Context, arguments: Namespace
+) -> int:
+    (arguments.path,) = context.paths([arguments.path])
+    return function(context, arguments)
 
 
 def _checkout(context: Context, arguments: Namespace) -> int:

@@ -8,7 +8,7 @@ from ambervault.cli.context import Context
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("client", choices=ADAPTERS)
+    parser.add_argument("client", choices=ADAPTERS, help="whose payload is on standard input")
 
 
 def run(context: Context, arguments: Namespace) -> int:

@@ -12,7 +12,7 @@ CODEX_TRUST = "Codex skips hooks until you trust them: start it, and open /hooks
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=["install", "uninstall"])
+    parser.add_argument("action", choices=["install", "uninstall"], help="what to do")
     parser.add_argument("client", nargs="?", choices=ADAPTERS, help="default: all that are found")
 
 

@@ -17,7 +17,7 @@ _OUTPUT_LINES = 30
 def configure(parser: ArgumentParser) -> None:
     actions = Actions(parser)
     propose = actions.add("propose", _propose, "Propose the content or diff on standard input")
-    propose.add_argument("session", metavar="SESSION")
+    propose.add_argument("session", metavar="SESSION", help="a name, an id, or last")
     propose.add_argument("path", nargs="?", metavar="PATH", help="the file to give this content")
     propose.add_argument("--diff", action="store_true", help="the input is a unified diff")
     propose.add_argument("--base", metavar="SHA256", help="the digest that PATH must have now")
@@ -28,8 +28,8 @@ def configure(parser: ArgumentParser) -> None:
     apply = actions.add("apply", _apply, "Apply a patch, whole or not at all")
     rollback = actions.add("rollback", _rollback, "Roll a patch back, whole or not at all")
     for action in (show, approve, apply, rollback):
-        action.add_argument("session", metavar="SESSION")
-        action.add_argument("patch", metavar="ID")
+        action.add_argument("session", metavar="SESSION", help="a name, an id, or last")
+        action.add_argument("patch", metavar="ID", help="as propose printed it")
     show.add_argument("--reveal", action="store_true", help="exact bytes, secrets included")
     apply.add_argument("--check", metavar="COMMAND", help="roll back unless this passes")
     apply.add_argument(
@@ -37,10 +37,6 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_confirmation(rollback)
     rollback.add_argument("--confirm", metavar="TOKEN", help="go ahead if this preview still holds")
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
 
 
 def _propose(context: Context, arguments: Namespace) -> int:

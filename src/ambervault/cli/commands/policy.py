@@ -18,12 +18,8 @@ def configure(parser: ArgumentParser) -> None:
         "file", metavar="FILE", help=f"a TOML file, or one of: {', '.join(get_args(Profile))}"
     )
     actions.add("explain", _explain, "Give a decision's rule and reason").add_argument(
-        "decision", metavar="DECISION"
+        "decision", metavar="DECISION", help="its id, from a refusal or the audit"
     )
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
 
 
 def _show(context: Context, arguments: Namespace) -> int:

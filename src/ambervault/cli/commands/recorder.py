@@ -6,7 +6,7 @@ from ambervault.recorder.client import RecorderClient
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=["status", "stop"])
+    parser.add_argument("action", choices=["status", "stop"], help="what to do")
 
 
 def run(context: Context, arguments: Namespace) -> int:

@@ -23,6 +23,14 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+_MEANINGS = {
+    "SESSION": "a name, an id, or last",
+    "PLAN": "as `recovery plan` printed it",
+    "GRANT": "as `recovery approve` printed it",
+    "SCOPE": "it covers every scope below it",
+}
+
+
 def configure(parser: ArgumentParser) -> None:
     actions = Actions(parser)
 
@@ -30,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
         action = actions.add(name, function, summary)
         action.add_argument("--url", metavar="URL", help="connect to its PostgreSQL database so")
         for word in words:
-            action.add_argument(word.lower(), metavar=word)
+            action.add_argument(word.lower(), metavar=word, help=_MEANINGS[word])
         return action
 
     plan = add("plan", _plan, "Propose the recovery from a session")
@@ -38,10 +46,12 @@ def configure(parser: ArgumentParser) -> None:
     add_steps(plan)
     add_paths(plan)
     plan.add_argument("--include-ambiguous", action="store_true", help="as for undo")
-    plan.add_argument("--reason", default="", metavar="TEXT")
+    plan.add_argument("--reason", default="", metavar="TEXT", help="why, for the record")
     approve = add("approve", _approve, "Grant a plan to one principal", "PLAN")
     approve.add_argument("--principal", metavar="NAME", help="a worker or a role; default: you")
-    approve.add_argument("--ttl", type=count, default=DEFAULT_TTL, metavar="SECONDS")
+    approve.add_argument(
+        "--ttl", type=count, default=DEFAULT_TTL, metavar="SECONDS", help="how long the grant lasts"
+    )
     approve.add_argument("--operation", metavar="ID", help="default: a random one")
     approve.add_argument("--scope", metavar="SCOPE", help="default: recovery/SESSION")
     approve.add_argument("--escalate", action="store_true", help="accept passing the threshold")
@@ -53,15 +63,18 @@ def configure(parser: ArgumentParser) -> None:
     reconcile = add("reconcile", _reconcile, "Find out what a grant did", "GRANT")
     reconcile.add_argument("--outcome", choices=("applied", "not_applied"), help="as you found it")
     for sending in (execute, reconcile):
-        sending.add_argument("--header", type=_header, action="append", default=[], metavar="H")
+        sending.add_argument(
+            "--header",
+            type=_header,
+            action="append",
+            default=[],
+            metavar="H",
+            help="NAME: VALUE, sent and not recorded",
+        )
     add_session(add("report", _report, "Tie changes, plans, grants and receipts to the state now"))
     add_session(add("accept", _accept, "Close the open conflicts, and leave them as they are"))
     add("freeze", _freeze, "Block a scope and all below it", "SCOPE").set_defaults(frozen=True)
     add("unfreeze", _freeze, "Lift that", "SCOPE").set_defaults(frozen=False)
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
 
 
 def _approver(context: Context, arguments: Namespace) -> Approver:

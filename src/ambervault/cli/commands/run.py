@@ -31,7 +31,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--no-gate", action="store_true", help="see changes by scanning alone")
     parser.add_argument("-y", "--yes", action="store_true", help="approve it if policy asks")
-    parser.add_argument("command", nargs=REMAINDER, metavar="-- COMMAND")
+    parser.add_argument(
+        "command", nargs=REMAINDER, metavar="-- COMMAND", help="the program and its arguments"
+    )
 
 
 def run(context: Context, arguments: Namespace) -> int:

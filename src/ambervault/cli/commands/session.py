@@ -12,7 +12,7 @@ from ambervault.workspace.governance import Governance, RunningProcess
 def configure(parser: ArgumentParser) -> None:
     actions = Actions(parser)
     start = actions.add("start", _start, "Start a session, for patches or for `run --session`")
-    start.add_argument("name", metavar="NAME")
+    start.add_argument("name", metavar="NAME", help="what to call it")
     start.add_argument("--intent", default="", metavar="TEXT", help="what it is for")
     start.add_argument("--owner", metavar="NAME", help="the agent's name; default: yours")
     add_session(actions.add("review", _review, "Show its decisions, and what needs a person"))
@@ -26,12 +26,8 @@ def configure(parser: ArgumentParser) -> None:
         ("end", Governance.end, "Close it"),
     ):
         action = actions.add(name, _set_state, summary)
-        action.add_argument("session", metavar="SESSION")
+        action.add_argument("session", metavar="SESSION", help="a name, an id, or last")
         action.set_defaults(change=change)
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
 
 
 def _start(context: Context, arguments: Namespace) -> int:

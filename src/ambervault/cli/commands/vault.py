@@ -42,23 +42,23 @@ def configure(parser: ArgumentParser) -> None:
     mirror.add_argument("--lock-days", type=count, default=LOCK_DAYS, metavar="N", help="with URL")
     mirror.add_argument("--check", action="store_true", help="list it all, and report tampering")
     fetch = actions.add("fetch", _fetch, "Rebuild a lost vault from its mirror, and verify it")
-    fetch.add_argument("url", metavar="URL")
+    fetch.add_argument("url", metavar="URL", help="the mirror")
     fetch.add_argument("--workspace", metavar="ID", help="default: the one that was in this folder")
     prune = actions.add("prune", _prune, "Remove old content that nothing needs")
-    prune.add_argument("--older-than", type=partial(_amount, _SECONDS, "30d"), metavar="AGE")
-    prune.add_argument("--max-size", type=partial(_amount, _BYTES, "10G"), metavar="SIZE")
+    prune.add_argument(
+        "--older-than", type=partial(_amount, _SECONDS, "30d"), metavar="AGE", help="such as 30d"
+    )
+    prune.add_argument(
+        "--max-size", type=partial(_amount, _BYTES, "10G"), metavar="SIZE", help="such as 10G"
+    )
     purge = actions.add("purge", _purge, "Remove a leaked secret's bytes from both tiers")
-    purge.add_argument("digests", nargs="*", metavar="SHA256")
+    purge.add_argument("digests", nargs="*", metavar="SHA256", help="the objects to remove")
     purge.add_argument("--path", action="append", default=[], metavar="P", help="all its versions")
     purge.add_argument(
         "--secret", action="store_true", help="whatever holds a value, read from input"
     )
     for removing in (prune, purge):
         add_confirmation(removing)
-
-
-def run(context: Context, arguments: Namespace) -> int:
-    return int(arguments.action(context, arguments))
 
 
 def _rows(shares: "list[Share]") -> list[list[Cell]]:
@@ -132,7 +132,7 @@ def _fetch(context: Context, arguments: Namespace) -> int:
     done = fetch(url, context.folder, default_settings(), arguments.workspace)
     if output.as_json:
         context.json(done)
-        return 0
+        return PARTIAL if done.lost else 0
     counts = f"{plural(done.events, 'event')}, with {plural(done.objects, 'object')} brought back"
     output.line(("Verified", "green"), f": {counts}, for {done.root}.")
     if done.held_back:
@@ -141,7 +141,10 @@ def _fetch(context: Context, arguments: Namespace) -> int:
         )
     _warn(output, done.tampering)
     output.line(f"If the folder is a new one, run `amber adopt {done.workspace}` in it.")
-    return 0
+    if done.lost:
+        lost = f"{plural(done.lost, 'later event')} could not be kept"
+        output.line((f"{lost}. The damaged ledger lies beside the new one, as sealed-*.", "yellow"))
+    return PARTIAL if done.lost else 0
 
 
 def _prune(context: Context, arguments: Namespace) -> int:
