@@ -124,7 +124,7 @@ def lost_writes(make, scratch, share, skips=lambda path: False, outcomes=8):
             keep = (0, 1)[seed] if seed < 2 else 0.5
             power.restore(disk, disk.cuts[moment], random.Random(f"{moment} {seed}"), keep)
             try:
-                scenario.judge(acknowledged=moment == last)
+                scenario.judge(acknowledged=moment == last, power_was_cut=True)
             except BaseException as error:
                 error.add_note(f"At cut {moment} of {last}, outcome {seed}")
                 raise

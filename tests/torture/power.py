@@ -99,7 +99,8 @@ class Disk:
 
             return operation
 
-        for owner, name in WRITING:
+        # A child's changes are read as it ends, before an inode that it freed can be reused.
+        for owner, name in (*WRITING, (os, "waitpid")):
             setattr(owner, name, follow(getattr(owner, name)))
         durable.sync = lambda fd: (
             self._cut(),

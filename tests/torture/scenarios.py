@@ -24,11 +24,13 @@ class Scenario(NamedTuple):
     check: Callable[[object, bool], None]
     """Is given the workspace, and whether the command had reported success."""
 
-    def judge(self, acknowledged):
+    def judge(self, acknowledged, power_was_cut=False):
         with self.project.open() as workspace:
             workspace.verify()
             self.check(workspace, acknowledged)
             workspace.verify()
+            if power_was_cut:
+                workspace.vault.prune(older_than=10**9)
         assert list(self.project.vault.rglob("*.tmp")) == []
 
 

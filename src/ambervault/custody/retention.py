@@ -198,6 +198,7 @@ def carry_out(census: Census, removal: Removal, here: str, by: str, digest: str 
         with census.opened(workspace) as (keeper, store):
             store.append(ContentRemoved(reason=removal.reason, objects=own, by=by))
     objects = Objects(Layout(census.tiers, here))
+    objects.remove_staged()
     if removal.reason == "purged":
         _purge_primaries(census.tiers.home, set(removal.objects))
     for name in removal.objects:

@@ -70,14 +70,19 @@ class Objects:
 
     def sweep(self) -> None:
         """Remove what an interrupted batch left. The caller holds the workspace's lock."""
-        if files.lstat(self.layout.scratch) is None:
-            return
-        prefix = self.layout.workspace.encode() + b"."
+        if files.lstat(self.layout.scratch) is not None:
+            self.remove_staged(self.layout.workspace.encode() + b".")
+            self.tidy()
+
+    def remove_staged(self, prefix: bytes = b"") -> None:
+        """With no prefix, the caller holds the vault exclusively.
+
+        That finds what `sweep` misses when a power cut has lost the scratch folder.
+        """
         for shard in os.scandir(self.folder):
             for name in os.listdir(shard.path) if shard.is_dir() else ():
-                if name.startswith(prefix):
+                if name.startswith(prefix) and name.endswith(b".tmp"):
                     os.unlink(b"%s/%s" % (shard.path, name))
-        self.tidy()
 
     def tidy(self) -> None:
         """Remove the scratch folder, whose presence says that a batch may be unfinished."""
