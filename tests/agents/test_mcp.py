@@ -53,5 +53,6 @@ def test_an_agent_can_write_and_propose_and_nothing_more(project):
     assert (
         "recovery plans waiting for approval: 1" in project.json("session", "review")["attention"]
     )
-    project.amber(*proposal["command"].split()[1:], "--yes")
+    grant = project.json(*proposal["command"].split()[1:], "--yes")["grant"]
+    project.amber("recovery", "run", grant)
     assert project.read("a") == "a0\n"

@@ -198,7 +198,7 @@ def test_a_real_client_calls_the_mcp_server(project):
 
     requests = drive(project, [*command, "--mcp-config", json.dumps(servers)], actions)
 
-    assert "baseline_certified" in requests[-1] and "amber undo" in requests[-1]
+    assert "baseline_certified" in requests[-1] and "amber recovery approve" in requests[-1]
     report = project.json("report")
     assert ([patch["paths"] for patch in report["patches"]], report["proposed_undos"]) == (
         [["b"]],

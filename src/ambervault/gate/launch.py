@@ -29,7 +29,7 @@ class Gate:
         durable.make_folder(self._folder)
         self._control = channel.listen(self._folder, spool.SOCKET)
         self._link: _socket.socket | None = None
-        self.pid = 0
+        self._supervisor = self.pid = 0
         self.tried_to_elevate = False
 
     def start(self, command: Command, settle: Callable[[], None]) -> None:
@@ -38,7 +38,8 @@ class Gate:
         `settle` records what is still unrecorded when the last process has gone.
         """
         self._link, theirs = _socket.socketpair()
-        if os.fork() == 0:
+        self._supervisor = os.fork()
+        if self._supervisor == 0:
             try:
                 self._link.close()
                 _Life(self._control, theirs).live(
@@ -53,10 +54,12 @@ class Gate:
     def poll(self) -> int | None:
         """Return the command's wait status, if it has ended or stopped."""
         assert self._link
+        has_died = os.waitid(os.P_PID, self._supervisor, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         try:
             self._link.recv(1, _socket.MSG_PEEK | _socket.MSG_DONTWAIT)
         except BlockingIOError:
-            return None
+            if not has_died:  # or else a child that it has just forked holds the link, for a moment
+                return None
         status = int(channel.receive(self._link))
         self.tried_to_elevate = bool(status & _ELEVATED)
         return status & ~_ELEVATED

@@ -104,7 +104,7 @@ class Tools:
     def propose_recovery(
         self, reason: str, session: str = "last", step: int | None = None
     ) -> object:
-        """Propose an undo. It changes nothing: a person must run the command that is returned."""
+        """Propose an undo. It changes nothing: a person starts it by the returned command."""
         plan = self._workspace.propose_recovery(session, reason=reason, step=step)
         whole = not plan.conflicts and all(result.done for result in plan.paths)
         return {
