@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import itertools
+import mmap
 import os
 import signal
 import traceback
@@ -56,9 +57,9 @@ def run_with_fault(work, point, fault, only=None):
         struck, _ = _arm(point, fault, only)
         try:
             work()
-            status = FAULT_SURVIVED if struck else FINISHED
+            status = FAULT_SURVIVED if struck[0] else FINISHED
         except AmberError:
-            assert struck
+            assert struck[0]
             status = FAILED
     except BaseException:
         traceback.print_exc()
@@ -67,16 +68,17 @@ def run_with_fault(work, point, fault, only=None):
 
 
 def _arm(point, fault, only):
-    counter, struck, victim = itertools.count(), [], os.getpid()
+    counter, victim = itertools.count(), os.getpid()
+    struck = mmap.mmap(-1, 1)  # shared, since the fault may strike in a forked worker or gate
 
     def wrap(real, name):
         def operation(*arguments, **options):
             if name == "write" and arguments[0] == 2:  # which is for the test to read
                 return real(*arguments)
             if next(counter) == point or (
-                struck and fault == "ENOSPC" and name in ("write", "mkdir")
+                struck[0] and fault == "ENOSPC" and name in ("write", "mkdir")
             ):
-                struck.append(name)
+                struck[0] = 1
                 if name == "write" and len(arguments[1]) > 1:
                     real(arguments[0], arguments[1][: len(arguments[1]) // 2])
                 if fault == "kill":

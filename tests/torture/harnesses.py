@@ -100,7 +100,7 @@ def kills(make, scratch, share):
     return len(chosen)
 
 
-def lost_writes(make, scratch, share, skips=lambda path: False, outcomes=8):
+def lost_writes(make, scratch, share, skips=lambda path: False, outcomes=14):
     """Cut the power after each operation, and after the command has reported success."""
     with _fresh(make, scratch) as scenario:
         if (pid := os.fork()) == 0:
