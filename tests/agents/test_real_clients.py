@@ -187,12 +187,13 @@ def test_the_agent_is_told_of_an_undo_at_its_next_prompt(project, client):
 
 
 def test_a_real_client_calls_the_mcp_server(project):
-    command, _, _ = claude(project)
+    command, write, _ = claude(project)
     servers = {"mcpServers": {"amber": {"command": AMBER, "args": ["mcp"]}}}
     project.amber("hooks", "install", "claude")
     actions = [
         ("mcp__amber__propose_patch", {"path": "b", "content": "by patch\n"}),
         ("mcp__amber__checkout", {"path": "a"}),
+        write("c", "to be taken back"),
         ("mcp__amber__propose_recovery", {"reason": "I was wrong"}),
     ]
 

@@ -227,3 +227,11 @@ def test_a_gate_that_dies_before_it_listens_holds_nobody_up(project):
 
     assert "The gate's process died" in done.stderr
     assert not (project.root / "made").exists()
+
+
+def test_a_socket_that_came_and_went_is_no_change(project):
+    script = "import os, socket; socket.socket(socket.AF_UNIX).bind('s'); os.unlink('s')"
+
+    done = project.json("run", "--", sys.executable, "-c", script)
+
+    assert (done["deleted"], done["not_captured"]) == (0, 0)

@@ -79,6 +79,9 @@ class Rules:
     def was_sighted(self, path: str) -> bool:
         return self._index.sightings.entry(path) is not None
 
+    def is_recorded(self, path: str) -> bool:
+        return self._index.tree.entry(path) is not None or self.was_sighted(path)
+
     def archived(self, path: str, absolute: bytes, status: os.stat_result) -> File | None:
         """Return a file's state, if the vault has it."""
         stamp = unit_stamp(absolute, status)

@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterable
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISDIR, S_ISREG, S_ISSOCK
 
 from ambervault.capture import native
 from ambervault.capture.stamps import state_of
@@ -187,6 +187,8 @@ class Writes:
     def _is_not_kept(self, path: str, touch: Touch, request: Request, origin: int | None) -> bool:
         """Deal with a write whose earlier bytes nobody needs. Say whether this is one."""
         status, rules = touch.status, self._rules
+        if touch.removes and status and S_ISSOCK(status.st_mode) and not rules.is_recorded(path):
+            return True  # it holds nothing, and no call told of its making
         if (top := rules.rebuildable_above(path)) and self._is_own(path, status):
             if touch.removes:
                 self._made.pop(path, None)
