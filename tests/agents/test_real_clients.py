@@ -113,6 +113,8 @@ def project(project):
 def drive(project, command, actions=()):
     """Run a command beside the model, and return all that the model was sent."""
     plan = project.base / "plan.json"
+    if os.geteuid():  # root was needed only to bring loopback up
+        command = ["unshare", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}", *command]
     plan.write_text(json.dumps({"command": command, "actions": actions}))
     with open(project.base / "output", "w+") as output:
         options = {"cwd": project.root, "env": project.env, "stdout": output, "stderr": output}
