@@ -100,10 +100,11 @@ def format_policy(policy: Policy) -> str:
         lines.append(f"writable = {_toml(policy.writable)}")
     tables = [("[[rule]]", msgspec.to_builtins(rule)) for rule in policy.rules]
     recovery = _changed(policy.recovery)
-    inner = {"points": _changed(policy.recovery.points)}
-    inner["version_columns"] = recovery.pop("version_columns", {})
-    recovery.pop("points", None)
-    tables += [("[recovery]", recovery), *((f"[recovery.{n}]", t) for n, t in inner.items())]
+    tables += [
+        ("[recovery]", {name: value for name, value in recovery.items() if isinstance(value, int)}),
+        ("[recovery.points]", _changed(policy.recovery.points)),
+        ("[recovery.version_columns]", policy.recovery.version_columns),
+    ]
     for heading, fields in tables:
         if fields:
             lines += ["", heading]

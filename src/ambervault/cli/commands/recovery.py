@@ -12,7 +12,7 @@ from ambervault.cli.arguments import (
 )
 from ambervault.cli.context import PARTIAL, REFUSED, Context
 from ambervault.environment import configured_budget
-from ambervault.recovery.report import Receipt
+from ambervault.recovery.report import Receipt, RecoveryReport
 from ambervault.workspace.recovery import DEFAULT_TTL, Approver
 
 
@@ -138,12 +138,14 @@ def _reconcile(context: Context, arguments: Namespace) -> int:
     return _show(context, approver.reconcile(arguments.grant, **options))
 
 
-def _show(context: Context, receipt: Receipt) -> int:
+def _show(context: Context, outcome: Receipt | RecoveryReport) -> int:
     if context.output.as_json:
-        context.json(receipt)
+        context.json(outcome)
+    elif isinstance(outcome, Receipt):
+        recoveries.print_receipt(context.output, outcome)
     else:
-        recoveries.print_receipt(context.output, receipt)
-    return PARTIAL if receipt.status == "partial" else 0
+        recoveries.print_report(context.output, outcome)
+    return PARTIAL if outcome.status == "partial" else 0
 
 
 def _revoke(context: Context, arguments: Namespace) -> int:
@@ -156,12 +158,7 @@ def _revoke(context: Context, arguments: Namespace) -> int:
 
 
 def _report(context: Context, arguments: Namespace) -> int:
-    report = _approver(context, arguments).report(arguments.session)
-    if context.output.as_json:
-        context.json(report)
-    else:
-        recoveries.print_report(context.output, report)
-    return PARTIAL if report.status == "partial" else 0
+    return _show(context, _approver(context, arguments).report(arguments.session))
 
 
 def _accept(context: Context, arguments: Namespace) -> int:
